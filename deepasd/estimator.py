@@ -16,8 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from deepasd import preparation, storage
 from tlsdl.arrays import Array
-from tlsdl.errors import InputError
-from tlsdl.inputs.tables import listing
+from tlsdl.errors import InputError, listing
 
 FEWEST_IN_CLASS = 5
 

@@ -10,7 +10,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
-from tlsdl.inputs.tables import ID_COLUMNS, key
+from tlsdl.inputs.participants import ID_COLUMNS
+from tlsdl.inputs.tables import key
 
 _IDENTIFIERS = {*map(key, ID_COLUMNS), "fileid", "scanid", "patientid", "recordid", "index", "row", "guid", "mrn"}
 _CLINICAL = re.compile(

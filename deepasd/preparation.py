@@ -15,7 +15,7 @@ import pandas as pd
 
 from deepasd.tangent import to_tangent, whitener_at
 from tlsdl.arrays import Array, divide
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
 
 MOST_UNREDUCED = 32
@@ -64,8 +64,8 @@ class Modality:
             blocks.append((hits - np.array(list(shares.values()))) * hits.any(1, keepdims=True))
             if unseen := sorted(set(cells.dropna()) - set(shares)):
                 warnings.warn(
-                    f"In column {label!r}, {tables.listing(unseen)} did not occur in training and counts as missing. "
-                    f"The model knows {tables.listing(shares)}.",
+                    f"In column {label!r}, {listing(unseen)} did not occur in training and counts as missing. "
+                    f"The model knows {listing(shares)}.",
                     UnseenCategoryWarning,
                     stacklevel=2,
                 )

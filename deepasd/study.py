@@ -17,8 +17,9 @@ from deepasd.features import connectivity_features, network_features
 from deepasd.leaks import refuse_leaks
 from deepasd.preparation import MOST_UNREDUCED
 from tlsdl.arrays import Array, unit
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
+from tlsdl.inputs.participants import ID_COLUMNS, align_participants, read_participants
 
 CONNECTIVITY = "connectivity"
 MISSING_CODES = (-9999, -999)
@@ -52,7 +53,7 @@ class Study:
     def add_phenotypes(self, groups: Mapping[str, Sequence[str]], categorical: Sequence[str]) -> None:
         coded = {tables.require_column(self.participants, name) for name in categorical}
         for modality, names in groups.items():
-            if identifiers := [name for name in names if tables.key(name) in map(tables.key, tables.ID_COLUMNS)]:
+            if identifiers := [name for name in names if tables.key(name) in map(tables.key, ID_COLUMNS)]:
                 raise InputError(f"Column {identifiers[0]!r} identifies people, so it cannot be a feature.")
             found = [tables.require_column(self.participants, name) for name in names]
             columns = [self.column(label, label in coded).rename(name) for label, name in zip(found, names)]
@@ -88,9 +89,9 @@ def read_study(
     participants: Path, id_column: str | None, connectivity: Path | None, features: Mapping[str, Path]
 ) -> Study:
     """`connectivity` is a TLSDL result or time series; `features` are tables with a row for each person."""
-    people = tables.read_participants(participants, id_column)
+    people = read_participants(participants, id_column)
     study = Study(people, people[[]], {}, connectivity is not None)
-    sources = {name: _without_codes(tables.read_participants(path)) for name, path in features.items()}
+    sources = {name: _without_codes(read_participants(path)) for name, path in features.items()}
     if connectivity is not None and (connectivity / "decomposition.json").is_file():
         result = tlsdl.load(connectivity)
         maps = result.group.weighted_maps
@@ -138,7 +139,7 @@ def _aligned(features: pd.DataFrame, people: pd.DataFrame, what: str) -> pd.Data
     """`features` under the table's own labels. A person twice would be in the training and the test fold."""
     labels = people[[]].assign(label=people.index)
     labels.attrs = people.attrs
-    found = pd.Index(tables.align_participants(labels, list(features.index))["label"], name=people.index.name)
+    found = pd.Index(align_participants(labels, list(features.index))["label"], name=people.index.name)
     if found.has_duplicates:
         raise InputError(
             f"Participant {found[found.duplicated()][0]!r} has several rows of {what}, so a model could be tested on "
@@ -147,7 +148,7 @@ def _aligned(features: pd.DataFrame, people: pd.DataFrame, what: str) -> pd.Data
     if what == CONNECTIVITY and features.shape[1] > 1:
         copies = pd.Index([row.tobytes() for row in features.to_numpy()]).duplicated(keep=False)
         if (copies := copies & features.notna().any(axis=1)).any():
-            raise InputError(f"{tables.listing(found[copies])} have the same connectivity. Remove the copied scans.")
+            raise InputError(f"{listing(found[copies])} have the same connectivity. Remove the copied scans.")
     return features.set_axis(found)
 
 

@@ -25,7 +25,7 @@ from deepasd.study import CONNECTIVITY, Study, read_study
 from tlsdl import __version__
 from tlsdl.arrays import Array
 from tlsdl.cli.options import split
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
 from tlsdl.inputs.bids import read_json
 from tlsdl.machine import count_cores
@@ -195,7 +195,7 @@ def _classes(study: Study, label: str, positive: str | None) -> list[str]:
     """The two classes, the positive one last. Which is which is never guessed: ABIDE's 1 is autism and 2 control."""
     found = sorted(study.column(label, categorical=True).dropna().unique())
     if len(found) != 2:
-        raise InputError(f"Column {label!r} must hold two classes, not {len(found)}: {tables.listing(found)}.")
+        raise InputError(f"Column {label!r} must hold two classes, not {len(found)}: {listing(found)}.")
     if positive not in found:
         raise InputError(f"Say with --positive whether {found[0]} or {found[1]} is the class to detect.")
     return sorted(found, key=lambda name: name == positive)
@@ -204,9 +204,7 @@ def _classes(study: Study, label: str, positive: str | None) -> list[str]:
 def _labels(study: Study, label: str, classes: Sequence[str]) -> Array:
     cells = study.column(label, categorical=True).astype(object)
     if others := set(cells.dropna()) - set(classes):
-        raise InputError(
-            f"Column {label!r} holds {tables.listing(others)}, but the model knows {tables.listing(classes)}."
-        )
+        raise InputError(f"Column {label!r} holds {listing(others)}, but the model knows {listing(classes)}.")
     return pd.Index(classes).get_indexer(cells)
 
 

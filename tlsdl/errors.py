@@ -1,4 +1,6 @@
-"""What tlsdl raises on purpose."""
+"""What tlsdl raises on purpose, and the wording that its messages share."""
+
+from collections.abc import Iterable
 
 
 class InputError(ValueError):
@@ -7,3 +9,9 @@ class InputError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """A solver stopped before it converged. The message says what to change."""
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """The first few of `items`, for a message."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")

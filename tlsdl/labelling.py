@@ -12,9 +12,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import ndtri
 
 from tlsdl.arrays import Array, correlate, divide, unit
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs.spaces import Grid, Space
-from tlsdl.inputs.tables import listing
 from tlsdl.result import Result
 from tlsdl.stats.networks import usable_rows
 from tlsdl.stats.task import fit_design

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tlsdl import InputError
-from tlsdl.inputs.tables import align_participants, column, read_participants, read_table
+from tlsdl.inputs.participants import align_participants, read_participants
+from tlsdl.inputs.tables import column, read_table
 
 CLEAN = "participant_id\tage\tgroup\nsub-01\t21.5\tleft hand\nsub-02\tn/a\tcontrol\nsub-10\t-3\tcontrol\n"
 

@@ -88,8 +88,8 @@ def bids(
     The group level does everything. The participant level only cleans and compresses runs into the work folder
     (OUT/work by default), one job for each participant if you like; a group level with the same options reuses them.
     """
+    from tlsdl.errors import listing
     from tlsdl.inputs.study import open_study
-    from tlsdl.inputs.tables import listing
     from tlsdl.workers import Workers
 
     if out.resolve() == bids_dir.resolve():

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
 from tlsdl.inputs.bids import read_json
+from tlsdl.inputs.sources import is_path
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 TISSUES = ("white_matter", "csf")
@@ -71,7 +72,7 @@ def read_confounds(source: Any, n_frames: int, strategy: str | Sequence[str] | N
         turned = table.shape[1] == n_frames
         remedy = "Transpose it" if turned else "Give this run's table, with a row for every frame, dummy frames too"
         raise InputError(f"{tables.origin(table)} has {len(table)} rows, but its run has {n_frames} frames. {remedy}.")
-    path = Path(source) if tables.is_path(source) else None
+    path = Path(source) if is_path(source) else None
     table, motion_units_known = _with_motion_names(table, path)
 
     censored = np.zeros(n_frames, bool)
@@ -145,7 +146,7 @@ def _select(table: pd.DataFrame, term: str, path: Path | None) -> list[Any]:
         return [term]
     raise InputError(
         f"{tables.origin(table)} has no confound {term!r}. Choose a strategy ({', '.join(STRATEGIES)}) whose "
-        f"columns it has, or some of its columns: {tables.listing(table.columns)}."
+        f"columns it has, or some of its columns: {listing(table.columns)}."
     )
 
 

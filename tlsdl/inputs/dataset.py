@@ -11,14 +11,13 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs import images
 from tlsdl.inputs.bids import SCAN_ENTITIES, inherited, levels_of, normal_label, parse_name, read_json
 from tlsdl.inputs.masking import find_space
 from tlsdl.inputs.roster import open_run
 from tlsdl.inputs.runs import VolumeRun
 from tlsdl.inputs.spaces import Volume
-from tlsdl.inputs.tables import listing
 from tlsdl.workers import Workers
 
 _FORMATS = {".nii.gz": "nifti", ".nii": "nifti", ".dtseries.nii": "cifti", ".func.gii": "gifti"}

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammainc
 
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
+from tlsdl.inputs.sources import is_path
 
 _ONSET, _DURATION = ("onset", "onsets", "onset_sec"), ("duration", "durations", "duration_sec")
 
@@ -36,13 +37,13 @@ def read_task(source: Any, n_frames: int, t_r: float | None, convolve: bool = Tr
     condition to such a file or to an events × 3 array; or regressors with a row for each frame (array, DataFrame or
     file). Frame i is taken at `start_time + i * t_r` seconds on the events' clock.
     """
-    if tables.is_path(source) and Path(source).is_dir():
+    if is_path(source) and Path(source).is_dir():
         files = {path.stem: path for path in sorted(Path(source).glob("*.txt")) if path.name != "Sync.txt"}
         if not files:
             raise InputError(f"{source} holds no .txt files. Give a folder of FSL three-column files, or one table.")
         source = files
-    if isinstance(source, Mapping) and source and all(tables.is_path(v) or np.ndim(v) == 2 for v in source.values()):
-        what = f"The events of {tables.listing(source)}"
+    if isinstance(source, Mapping) and source and all(is_path(v) or np.ndim(v) == 2 for v in source.values()):
+        what = f"The events of {listing(source)}"
         conditions = [str(name) for name in source]
         events = pd.concat([_three_columns(part, str(name)) for name, part in source.items()], ignore_index=True)
     else:
@@ -50,7 +51,7 @@ def read_task(source: Any, n_frames: int, t_r: float | None, convolve: bool = Tr
         what = tables.origin(table)
         if tables.find_column(table, *_ONSET, *_DURATION, "trial_type") is not None:
             events = _bids_events(table)
-        elif tables.is_path(source) and _is_three_columns(table, n_frames):
+        elif is_path(source) and _is_three_columns(table, n_frames):
             events = _three_columns(source, Path(source).stem)
         else:
             return Task(_regressors(table, n_frames, t_r, convolve), None)
@@ -87,7 +88,7 @@ def _regressors(table: pd.DataFrame, n_frames: int, t_r: float | None, convolve:
     if len(table) != n_frames:
         raise InputError(
             f"{tables.origin(table)} is neither events nor regressors. Events need the columns onset and duration, "
-            f"or FSL's three; its columns are {tables.listing(table.columns)}. Regressors need a row for each of the "
+            f"or FSL's three; its columns are {listing(table.columns)}. Regressors need a row for each of the "
             f"run's {n_frames} frames; it has {len(table)}."
         )
     named = tables.has_header(table)
@@ -132,7 +133,7 @@ def _is_three_columns(table: pd.DataFrame, n_frames: int) -> bool:
 
 
 def _three_columns(source: Any, condition: str) -> pd.DataFrame:
-    if tables.is_path(source) and Path(source).is_file() and not Path(source).read_bytes().strip():
+    if is_path(source) and Path(source).is_file() and not Path(source).read_bytes().strip():
         source = np.empty((0, 3))  # A condition that did not occur in this run.
     table = tables.read_cells(source, f"Condition {condition!r}")
     if table.shape[1] != 3 or tables.has_header(table):

@@ -11,8 +11,8 @@ import numpy as np
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
-from tlsdl.inputs.images import describe, is_image, load, path_of, reading
-from tlsdl.inputs.tables import is_path
+from tlsdl.inputs.images import load, reading
+from tlsdl.inputs.sources import describe, is_image, is_path, path_of
 
 Mesh = tuple[Array, Array]
 HEMISPHERES = {"CortexLeft": "L", "CortexRight": "R"}

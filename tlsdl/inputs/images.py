@@ -1,7 +1,6 @@
 """Open image files with clear errors, and stream NIfTI volumes through isal."""
 
 import os
-import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,13 +14,13 @@ import numpy as np
 from isal import igzip, isal_zlib
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.cifti2 import Cifti2HeaderError
-from nibabel.filebasedimages import FileBasedImage, ImageFileError
+from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
-from tlsdl.inputs.tables import is_path
+from tlsdl.inputs.sources import is_path
 from tlsdl.machine import describe_bytes, require_memory
 
 CHUNK_BYTES = 1 << 21
@@ -39,26 +38,6 @@ _DAMAGE: tuple[Any, ...] = (
     zlib.error,
     isal_zlib.error,
 )
-_SUFFIX = re.compile(r"(\.(dtseries|dscalar|dlabel|func|shape|label))?\.[a-z]+(\.(gz|bz2|zst))?$", re.IGNORECASE)
-
-
-def is_image(source: object) -> bool:
-    return isinstance(source, FileBasedImage)
-
-
-def path_of(source: Any) -> Path | None:
-    """The file that a path names or that an image came from."""
-    name = source if is_path(source) else source.get_filename() if is_image(source) else None
-    return None if name is None else Path(name).expanduser().absolute()
-
-
-def describe(source: Any, otherwise: str) -> str:
-    """What to call a path, image or array in a message."""
-    return os.fspath(source) if is_path(source) else str(path_of(source) or otherwise)
-
-
-def stem_of(path: Path) -> str:
-    return _SUFFIX.sub("", path.name)
 
 
 @contextmanager

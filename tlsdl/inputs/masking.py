@@ -10,11 +10,12 @@ from nibabel.spatialimages import SpatialImage
 from tlsdl.arrays import Array
 from tlsdl.cohort import Mapper
 from tlsdl.errors import InputError
+from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, reorientation, resample, volumes_of
 from tlsdl.inputs.hemispheres import read_meshes
-from tlsdl.inputs.images import describe, is_image, load
+from tlsdl.inputs.images import load
 from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, Run, VolumeRun
+from tlsdl.inputs.sources import describe, is_image
 from tlsdl.inputs.spaces import Bare, Cifti, Gifti, Grid, Space, Surface, Volume
-from tlsdl.inputs.spaces.grids import affine_of, code_of, describe_grid, reorientation, resample, volumes_of
 
 _FRAMES_TO_LOOK_AT = 12
 _DIMMEST_BRAIN = 0.25  # Of the way from the background to the head's typical brightness.

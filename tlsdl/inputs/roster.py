@@ -12,11 +12,11 @@ import numpy as np
 from tlsdl.errors import InputError
 from tlsdl.inputs.bids import levels_of
 from tlsdl.inputs.hemispheres import pair_hemispheres
-from tlsdl.inputs.images import describe, is_image, load, path_of, stem_of
+from tlsdl.inputs.images import load
 from tlsdl.inputs.runs import CiftiRun, GiftiRun, Run, VolumeRun, is_single_volume, run_from
+from tlsdl.inputs.sources import describe, is_image, is_path, path_of, stem_of
 from tlsdl.inputs.spaces.cifti import is_cifti
 from tlsdl.inputs.spaces.gifti import is_gifti
-from tlsdl.inputs.tables import is_path
 
 _SUBJECT = re.compile(r"(?:^|_)sub-([a-zA-Z0-9+]+)(?=[_.])")
 

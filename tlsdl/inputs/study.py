@@ -12,13 +12,12 @@ import pandas as pd
 
 from tlsdl.arrays import Array
 from tlsdl.cohort import Scan, Shelf
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs.masking import describe_space, find_space, require_fit
 from tlsdl.inputs.planning import Plan, common_t_r, plan_runs, resolve_cleaning
 from tlsdl.inputs.preparation import cache_keys, prepare_subject
 from tlsdl.inputs.roster import open_roster
 from tlsdl.inputs.spaces import Space
-from tlsdl.inputs.tables import listing
 from tlsdl.machine import require_memory
 from tlsdl.store import open_store
 from tlsdl.workers import Workers

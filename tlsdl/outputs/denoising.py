@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from tlsdl.arrays import Array
-from tlsdl.errors import InputError
-from tlsdl.inputs.images import stem_of
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs.masking import describe_space, require_fit
 from tlsdl.inputs.roster import open_roster, open_run
 from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, Run, VolumeRun
+from tlsdl.inputs.sources import stem_of
 from tlsdl.inputs.spaces import Bare, Cifti, Gifti, Space, Volume
-from tlsdl.inputs.tables import listing
 from tlsdl.machine import require_memory
 from tlsdl.outputs.destination import Destination
 from tlsdl.outputs.layout import subject_stems

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.errors import InputError
-from tlsdl.inputs import tables
+from tlsdl.errors import InputError, listing
 
 _MISSING = "n/a"
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
@@ -30,7 +29,7 @@ def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
         header, *rows = filter(None, csv.reader(file, "excel-tab"))
     names = [_unescape(name) for name in header]
     if not types.keys() <= set(names) or any(len(row) != len(names) for row in rows):
-        raise InputError(f"{path} must have the columns {tables.listing(types)} in every row, between tabs.")
+        raise InputError(f"{path} must have the columns {listing(types)} in every row, between tabs.")
     columns = zip(*rows) if rows else [()] * len(names)
     return pd.DataFrame({name: _column(cells, types.get(name, "object")) for name, cells in zip(names, columns)})
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from numbers import Integral
 from typing import TYPE_CHECKING
 
-from tlsdl.errors import InputError
-from tlsdl.inputs.tables import listing
+from tlsdl.errors import InputError, listing
 from tlsdl.result import Result
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from tlsdl.inputs.tables import listing
+from tlsdl.errors import listing
 from tlsdl.result import Result
 from tlsdl.version import __version__
 

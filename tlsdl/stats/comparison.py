@@ -12,9 +12,8 @@ import pandas as pd
 from nibabel.affines import apply_affine
 
 from tlsdl.arrays import Array
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs.spaces import Volume
-from tlsdl.inputs.tables import listing
 from tlsdl.result import Result
 from tlsdl.stats.design import Design, make_design
 from tlsdl.stats.networks import Units, amplitudes, common_units, connectivity

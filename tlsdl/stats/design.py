@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tlsdl.arrays import Array, unit
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
+from tlsdl.inputs.participants import align_participants, read_participants
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ def _table(names: Sequence[str], participants: Any) -> pd.DataFrame:
     if participants is None:
         table = pd.DataFrame(index=list(names))
     else:
-        table = tables.align_participants(tables.read_participants(participants), names)
+        table = align_participants(read_participants(participants), names)
     if tables.find_column(table, "session") is None and any("_ses-" in name for name in names):
         table["session"] = [name.partition("_ses-")[2].partition("_")[0] or None for name in names]
     return table
@@ -92,7 +93,7 @@ def _tested(table: pd.DataFrame, by: str, groups: Sequence[Any] | None) -> tuple
     wanted = [pd.to_numeric(group, errors="coerce") if numeric else group for group in groups or ()]
     if groups is None or len(wanted) != 2 or len(set(wanted) & set(levels)) != 2:
         raise InputError(
-            f"{tables.origin(table)}: among these subjects, {by} has the values {tables.listing(levels) or 'none'}. "
+            f"{tables.origin(table)}: among these subjects, {by} has the values {listing(levels) or 'none'}. "
             "A comparison needs two of them; name them in groups."
         )
     return column.map({wanted[0]: 1.0, wanted[1]: 0.0}).astype(float), f"{groups[0]} - {groups[1]}"
@@ -117,7 +118,7 @@ def _differences(member: Array, high: Array) -> tuple[Array, Array]:
 
 
 def _left_out(names: Sequence[str], reason: str) -> list[str]:
-    return [f"Left out, {reason}: {tables.listing(names)}."] if len(names) else []
+    return [f"Left out, {reason}: {listing(names)}."] if len(names) else []
 
 
 def _checked(design: Design) -> Design:

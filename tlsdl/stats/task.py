@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from tlsdl.arrays import Array, divide, lengths, unit
-from tlsdl.errors import InputError
-from tlsdl.inputs.tables import listing
+from tlsdl.errors import InputError, listing
 from tlsdl.result import Result, Subject
 from tlsdl.stats.networks import usable_rows
 from tlsdl.stats.regression import Effects, regress

@@ -11,8 +11,8 @@ import numpy as np
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs import images
+from tlsdl.inputs.sources import is_path, path_of
 from tlsdl.inputs.spaces import Bare, Space
-from tlsdl.inputs.tables import is_path
 
 FRAMES_AT_ONCE = 32  # Of data in which time may be the fastest axis: enough to use whole cache lines.
 
@@ -95,7 +95,7 @@ class ArrayRun(Run):
     """Frames × voxels, in memory or in a .npy file."""
 
     def __init__(self, source: Any, array: Array, label: str) -> None:
-        self.label, self.files = label, [path] if (path := images.path_of(source)) else []
+        self.label, self.files = label, [path] if (path := path_of(source)) else []
         self._require_numbers(array.dtype)
         if array.ndim != 2 or not array.size:
             raise InputError(

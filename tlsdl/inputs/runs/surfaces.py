@@ -14,10 +14,10 @@ from tlsdl.errors import InputError
 from tlsdl.inputs import images
 from tlsdl.inputs.hemispheres import gifti_header, structure_of
 from tlsdl.inputs.runs.base import FRAMES_AT_ONCE, Run, in_chunks
+from tlsdl.inputs.sources import is_path, path_of
 from tlsdl.inputs.spaces import Cifti, Gifti, Space
 from tlsdl.inputs.spaces.cifti import open_cifti
 from tlsdl.inputs.spaces.gifti import gifti_rows
-from tlsdl.inputs.tables import is_path
 from tlsdl.machine import require_memory
 
 
@@ -25,7 +25,7 @@ class CiftiRun(Run):
     """A dense time series. Its axis of grayordinates takes megabytes, so only a digest of it is kept."""
 
     def __init__(self, source: Any, label: str) -> None:
-        self.label, self.files = label, [path] if (path := images.path_of(source)) else []
+        self.label, self.files = label, [path] if (path := path_of(source)) else []
         with images.reading(label):
             self._data, axes = open_cifti(source)
         if [type(axis) for axis in axes] != [nib.cifti2.SeriesAxis, nib.cifti2.BrainModelAxis]:
@@ -78,8 +78,8 @@ class GiftiRun(Run):
     """One hemisphere's time series, or the left's and the right's."""
 
     def __init__(self, sources: tuple[Any, ...], label: str) -> None:
-        self.label, self.files = label, [path for source in sources if (path := images.path_of(source))]
-        self._sources = [images.path_of(source) if is_path(source) else source for source in sources]
+        self.label, self.files = label, [path for source in sources if (path := path_of(source))]
+        self._sources = [path_of(source) if is_path(source) else source for source in sources]
         headers = [gifti_header(source) for source in sources]
         if any(header.is_mesh for header in headers):
             raise InputError(f"{label} is a mesh. Give it as mesh=, and .func.gii files as the runs.")

@@ -12,9 +12,10 @@ from nibabel.spatialimages import SpatialImage
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs import images
+from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, reorientation
 from tlsdl.inputs.runs.base import FRAMES_AT_ONCE, Run, in_chunks
+from tlsdl.inputs.sources import describe, path_of
 from tlsdl.inputs.spaces import Space, Volume
-from tlsdl.inputs.spaces.grids import affine_of, code_of, describe_grid, reorientation
 from tlsdl.machine import require_memory
 
 
@@ -24,7 +25,7 @@ class VolumeRun(Run):
     def __init__(self, volumes: list[Any], label: str) -> None:
         first = volumes[0]
         self.label = label if len(volumes) == 1 else f"the series that starts with {label}"
-        self.files = [path for image in volumes if (path := images.path_of(image))]
+        self.files = [path for image in volumes if (path := path_of(image))]
         self.shape, self.affine, self.code = (
             tuple(map(int, (*first.shape, 1, 1)[:3])),
             affine_of(first, label),
@@ -36,7 +37,7 @@ class VolumeRun(Run):
         if min(first.shape) < 1 or sum(length > 1 for length in first.shape[3:]) > 1:
             raise InputError(f"{label} has the shape {first.shape}. Give a 4-D image: x, y, z and time.")
         for image, part, affine in zip(volumes, self._parts, self._affines):
-            own = images.describe(image, label) if len(volumes) > 1 else label
+            own = describe(image, label) if len(volumes) > 1 else label
             self._require_numbers(part.dtype)
             if reorientation(self.shape, self.affine, (*image.shape, 1, 1)[:3], affine) is None:
                 raise InputError(

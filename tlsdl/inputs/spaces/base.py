@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
-from tlsdl.inputs.images import describe, is_image, load, path_of, stem_of
-from tlsdl.inputs.tables import is_path
+from tlsdl.inputs.images import load
+from tlsdl.inputs.sources import describe, is_image, is_path, path_of, stem_of
 from tlsdl.store import save_array
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))

@@ -14,10 +14,10 @@ from nibabel.cifti2.parse_cifti2 import Cifti2Extension
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.hemispheres import Mesh
-from tlsdl.inputs.images import load, path_of, reading, values_of
+from tlsdl.inputs.images import load, reading, values_of
+from tlsdl.inputs.sources import is_path, path_of
 from tlsdl.inputs.spaces.base import Names, face_edges, numbered, split_labels
 from tlsdl.inputs.spaces.surfaces import Surface
-from tlsdl.inputs.tables import is_path
 
 
 class Cifti(Surface):

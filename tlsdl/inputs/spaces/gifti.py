@@ -10,10 +10,10 @@ import numpy as np
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.hemispheres import HEMISPHERES, Mesh, pair_hemispheres, structure_of
-from tlsdl.inputs.images import describe, load, path_of, stem_of
+from tlsdl.inputs.images import load
+from tlsdl.inputs.sources import describe, is_path, path_of, stem_of
 from tlsdl.inputs.spaces.base import Names, numbered, split_labels
 from tlsdl.inputs.spaces.surfaces import Surface, structure_meta, with_hemisphere
-from tlsdl.inputs.tables import is_path
 
 
 class Gifti(Surface):

@@ -1,0 +1,70 @@
+"""A table with a row for each person, and which row is which subject's."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from tlsdl.errors import InputError, listing
+from tlsdl.inputs.sources import is_path
+from tlsdl.inputs.tables import cell_text, find_column, origin, read_cells, require_column, typed
+
+ID_COLUMNS = ("participant_id", "participant", "subject_id", "sub_id", "subject", "sub", "id")
+
+
+def read_participants(source: Any, id_column: str | None = None) -> pd.DataFrame:
+    """A table with a row for each person, indexed by their label as text, without "sub-" and with its leading zeros.
+
+    The labels are in `id_column`, by default the first of `ID_COLUMNS` that is there, or in a DataFrame's index.
+    """
+    table = read_cells(source, "The participants table")
+    label = find_column(table, *ID_COLUMNS) if id_column is None else require_column(table, id_column)
+    if label is None and not is_path(source) and not isinstance(table.index, pd.RangeIndex):
+        cells = table.index.to_series()
+    else:
+        cells = table.pop(require_column(table, *ID_COLUMNS) if label is None else label)
+    labels = pd.Index([participant_label(cell) for cell in cells], name="participant")
+    if not len(labels):
+        raise InputError(f"{origin(table)} has a header but no people.")
+    for row, name, repeated in zip(table.index, labels, labels.duplicated()):
+        if repeated or name in ("", "n/a"):
+            cause = f"participant {name!r} is listed twice" if repeated else "the participant is not named"
+            raise InputError(f"{origin(table)}, {table.index.name or 'row'} {row}: {cause}. Give each person one row.")
+    return typed(table.set_axis(labels))
+
+
+def participant_label(name: object) -> str:
+    """A subject's name without "sub-"."""
+    return re.sub("(?i)^sub-", "", cell_text(name))
+
+
+def align_participants(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The rows of `read_participants`' table for these subjects, in their order and indexed by `names`.
+
+    A name matches with or without "sub-". Failing that, it matches the one label that is the same but for letter
+    case or for the leading zeros that spreadsheets drop; and sub-01_ses-2 falls back on the row of sub-01.
+    """
+    exact = {label: [row] for row, label in enumerate(table.index)}
+    loose: dict[str, list[int]] = {}
+    for row, label in enumerate(table.index):
+        loose.setdefault(_loosely(label), []).append(row)
+    rows = []
+    people: dict[int, str] = {}
+    for name in names:
+        label = participant_label(name)
+        if label not in exact and _loosely(label) not in loose:
+            label = label.partition("_ses-")[0]
+        found = exact.get(label) or loose.get(_loosely(label), [])
+        if len(found) != 1 or people.setdefault(found[0], label) != label:
+            raise InputError(
+                f"{origin(table)} has no row that is clearly subject {name!r}'s. Its participants are "
+                f"{listing(table.index)}. Add the row, or spell the label as the subject's name."
+            )
+        rows.append(found[0])
+    return table.iloc[rows].set_axis(pd.Index(names, name="participant"))
+
+
+def _loosely(label: str) -> str:
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", unicodedata.normalize("NFKC", label).casefold())
