@@ -53,12 +53,21 @@ def baseline(runs: list[Path], mask: Path, K1: int, jobs: int, scratch: Path, me
     return baselines.fit(runs, K1, method=method, mask=mask, n_jobs=jobs)
 
 
-def peer(runs: list[Path], mask: Path, K1: int, jobs: int, scratch: Path, name: str, processes: bool) -> Any:
+def peer(
+    runs: list[Path],
+    mask: Path,
+    K1: int,
+    jobs: int,
+    scratch: Path,
+    name: str,
+    processes: bool,
+    fwhm: float | None = None,
+) -> Any:
     """nilearn can spend the cores on BLAS, which takes less memory, or on `processes`."""
     from benchmarks.peers import fit_peer
 
     # Its own default cleaning, which removes the simulated drift. Its high-pass filter would take many minutes more.
-    cleaning = {"detrend": True, "standardize": "zscore_sample"}
+    cleaning = {"detrend": True, "standardize": "zscore_sample", "smoothing_fwhm": fwhm}
     return fit_peer(name, list(map(str, runs)), K1, str(mask), n_jobs=jobs if processes else 1, **cleaning)
 
 
@@ -69,7 +78,8 @@ CONTENDERS: dict[str, Callable[..., Any]] = {
     "command-line": command_line,
     "dictlearning": partial(peer, name="dictlearning", processes=False),
     "dictlearning-jobs": partial(peer, name="dictlearning", processes=True),
-    "canica-jobs": partial(peer, name="canica", processes=True),
+    "dictlearning-smoothed": partial(peer, name="dictlearning", processes=True, fwhm=6),
+    "canica-smoothed": partial(peer, name="canica", processes=True, fwhm=6),
     "paper": partial(ours, preset="paper"),
     **{name: partial(baseline, method=name) for name in ("swsdl", "swbdl", "ssbss", "acsd", "codl", "sgica")},
 }

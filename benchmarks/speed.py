@@ -31,7 +31,18 @@ class Size:
     copies: int = 1  # Each file is given this many times, under other names.
 
 
-_HEADLINE = ("floor", "default", "command-line", "dictlearning", "dictlearning-jobs", "canica-jobs")
+SEED = 2000
+Cohorts = Annotated[Path, typer.Option(help="Holds the simulated cohorts (5 GB), which later runs reuse.")]
+
+_HEADLINE = (
+    "floor",
+    "default",
+    "command-line",
+    "dictlearning",
+    "dictlearning-jobs",
+    "dictlearning-smoothed",
+    "canica-smoothed",
+)
 _SIZES = {
     "small": (Size(8, 279, 4, 40), _HEADLINE),
     "paper": (Size(8, 279, 2, 40), tuple(CONTENDERS)),
@@ -89,8 +100,8 @@ def main(
     sizes: Annotated[str, typer.Option(help=f"Any of {', '.join(_SIZES)}.")] = "small,paper,tenfold",
     methods: Annotated[str, typer.Option(help=f"Any of {', '.join(CONTENDERS)}; by default each size's own.")] = "",
     jobs: int = 2,
-    seed: int = 1000,
-    out: Annotated[Path, typer.Option(help="Holds the cohorts (2 GB) and speed.csv.")] = Path("results/speed"),
+    seed: int = SEED,
+    out: Cohorts = Path("results/speed"),
 ) -> None:
     rows = []
     for name in sizes.split(","):

@@ -72,14 +72,8 @@ class DeepASDClassifier(ModalityClassifier):
         patience: int = 8,
     ) -> None:
         self.modalities, self.tangent, self.random_state, self.device = modalities, tangent, random_state, device
-        self.members, self.width, self.head, self.theta, self.hops, self.alpha = (
-            members,
-            width,
-            head,
-            theta,
-            hops,
-            alpha,
-        )
+        self.members, self.width, self.head = members, width, head
+        self.theta, self.hops, self.alpha = theta, hops, alpha
         self.beta, self.tau, self.eta, self.dropout = beta, tau, eta, dropout
         self.learning_rate, self.max_epochs, self.patience = learning_rate, max_epochs, patience
 

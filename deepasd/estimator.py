@@ -50,12 +50,8 @@ class ModalityClassifier(ClassifierMixin, BaseEstimator, ABC):
             raise InputError(f"tangent names {listing(unknown)}, but the modalities are {listing(columns)}.")
         prepared, inputs = preparation.learn(table, labels, columns, tangent)
         self.state_ = self._fit(inputs, labels)
-        self.classes_, self.columns_, self.preparation_, self.n_features_in_ = (
-            classes,
-            columns,
-            prepared,
-            table.shape[1],
-        )
+        self.classes_, self.columns_, self.preparation_ = classes, columns, prepared
+        self.n_features_in_ = table.shape[1]
         return self
 
     def predict_proba(self, X: Any) -> Array:

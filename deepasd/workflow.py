@@ -28,9 +28,9 @@ from tlsdl.cli.options import split
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
 from tlsdl.inputs.bids import read_json
-from tlsdl.machine import count_cores
 from tlsdl.outputs.destination import Destination, settle
 from tlsdl.outputs.tsv import write_table
+from tlsdl.workers import Workers
 
 MANIFEST = "classification.json"
 DEEP, LINEAR = "DeepASD", "Linear"
@@ -66,7 +66,7 @@ def run(
         raise InputError("predict takes its phenotypes, label and settings from the model. Leave those options out.")
     if model is not None and model.resolve() == out.resolve():
         raise InputError("The predictions would replace the model. Choose another folder for --out.")
-    cores = min(n_jobs, count_cores()) if n_jobs and n_jobs > 0 else count_cores()
+    cores = Workers(n_jobs).n_jobs
     torch.set_num_threads(cores)
     expected = [*_SCORE_FILES, *_MODEL_REPORTS, *MODEL_FILES.values()]
     with Destination(out, MANIFEST, overwrite, expected) as destination, threadpool_limits(cores):

@@ -39,8 +39,10 @@ def assemble(
     reference = Reference.of(sparse, dense, signs, cohort.neighbours, grid)
 
     tally = _Tally(cohort.n_voxels, K1)
-    for summary in cohort.map(partial(record, estimate=decomposition.estimate, group=reference), "Subject networks"):
+    summaries = cohort.map(partial(record, estimate=decomposition.estimate, group=reference), "Subject networks")
+    for summary, person in zip(summaries, prepared):
         tally.add(summary)
+        person.release()
     present, explained = np.array(tally.present), np.array(tally.explained)
     found = present.any(0)
     variance = np.mean(tally.variance, 0)

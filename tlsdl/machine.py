@@ -5,12 +5,14 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import joblib
+
 from tlsdl.errors import InputError
 
 
 def count_cores() -> int:
-    """The cores in this process's CPU affinity."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process's CPU affinity and its container's quota allow."""
+    return joblib.cpu_count()
 
 
 def memory_limit() -> int:

@@ -149,6 +149,11 @@ def apply(
         result.group = replace(model.group, time_courses=result.group.time_courses)
         result.components[["stability", "noise"]] = model.components[["stability", "noise"]]
         result.notes += instability(result)
+        if _has_confounds(model) and not _has_confounds(result):
+            result.notes.append(
+                "The model's runs had confounds regressed out, and these had none. Give their confounds before you "
+                "compare the two sets of people."
+            )
     return result
 
 
@@ -191,6 +196,10 @@ def _decompose(
             result.notes.append(f"The {step} did not converge. {outcome.advice}")
             warnings.warn(result.notes[-1], ConvergenceWarning, stacklevel=3)
     return result
+
+
+def _has_confounds(result: Result) -> bool:
+    return any(any(subject["confounds"]) for subject in result.settings["inputs"])
 
 
 def _is_whole(value: object, least: int) -> bool:

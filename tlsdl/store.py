@@ -139,10 +139,6 @@ class Cache:
                     raise
                 shutil.rmtree(shelf.folder)
 
-    def discard(self, key: str) -> None:
-        if self.folder is not None:
-            shutil.rmtree(self.folder / key, ignore_errors=True)
-
     def clear_memory(self) -> None:
         for shelf in self._held.values():
             shelf.clear()
@@ -179,9 +175,8 @@ def open_store(
         raise InputError(f"Could not write to {root} ({error.strerror}). {_REMEDY}") from error
     try:
         cache = Cache(staging.path if work_dir is None else root / "cache", staging.path)
-        needed = sum(size for key, size in cache_bytes.items() if key not in cache) + (
-            0 if small else sum(scratch_bytes)
-        )
+        needed = sum(size for key, size in cache_bytes.items() if key not in cache)
+        needed += 0 if small else sum(scratch_bytes)
         free = shutil.disk_usage(root).free
         if needed > free:
             raise InputError(

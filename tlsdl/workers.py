@@ -34,7 +34,7 @@ def checkpoint() -> None:
 class Workers:
     """A `cohort.Mapper`, for use in a `with` block. Inside it, threads and BLAS together stay within `n_jobs`.
 
-    n_jobs : None or -1 for every core in the CPU affinity, -2 for all but one, and so on.
+    n_jobs : None or -1 for every core that this process may use, -2 for all but one, and so on.
     client : a `dask.distributed.Client`, whose workers then run the tasks.
     progress : whether to draw a bar for each map, where standard error is a terminal.
     item_bytes : the memory that one task may need. Fewer tasks run at once where memory is short.

@@ -165,3 +165,26 @@ def test_a_scheduler_gives_the_same_result(tlsdl_command, runs, tmp_path):
         assert tlsdl_command("fit", *runs, "-o", tmp_path, "-k", 3, "--scheduler", cluster.scheduler_address)[0] == 0
         assert cluster.scheduler.transition_counter > 0
     np.testing.assert_allclose(tlsdl.load(tmp_path).group.maps, tlsdl.fit(runs, 3).group.maps, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "frames"), [("3\n17\n", [3, 17]), ("3, 17, 18", [3, 17, 18]), ("Frame\r\n5\r\n", [5]), ("\n", [])]
+)
+def test_a_file_lists_the_frames_to_censor(tlsdl_command, runs, tmp_path, text, frames):
+    (tmp_path / "bad.txt").write_text(text)
+    assert tlsdl_command("fit", runs[0], "-o", tmp_path / "out", "-k", 3, "--censor", tmp_path / "bad.txt")[0] == 0
+    assert np.flatnonzero(tlsdl.load(tmp_path / "out").subjects[0].frames["censored"]).tolist() == frames
+
+
+@pytest.mark.parametrize("text", ["1\n" * 69 + "0\n", "3 4\n5 6\n", "70\n", "2.5\n"])
+def test_a_censor_file_of_anything_else_is_refused(tlsdl_command, runs, tmp_path, text):
+    (tmp_path / "bad.txt").write_text(text)
+    status, output = tlsdl_command("fit", runs[0], "-o", tmp_path / "out", "-k", 3, "--censor", tmp_path / "bad.txt")
+    assert status == 1 and "bad.txt does not suit" in output
+
+
+def test_applying_without_the_models_confounds_is_noted(runs):
+    confounds = np.random.default_rng(0).standard_normal((70, 2))
+    model = tlsdl.fit(runs[:2], 3, confounds=confounds)
+    assert any("confounds" in note for note in model.transform(runs[2]).notes)
+    assert not any("confounds" in note for note in model.transform(runs[2], confounds=confounds).notes)

@@ -228,3 +228,23 @@ for path in sys.argv[1:]:
     assert "10,800,000.0 GB" in lies and "10,800,000.0 GB" in lies_gzipped
     assert "needs 12." in long and "may use 4.0 GB" in long
     assert "wide.nii" in wide and "GB of memory" in wide
+
+
+def test_volume_timing_counts_only_if_it_is_even(head, save, prepare):
+    path, times = save(head.image(t_r=1.5), "sub-01_task-a_bold.nii.gz"), 2 + 7.0 * np.arange(40)
+    sidecar = path.with_name("sub-01_task-a_bold.json")
+    sidecar.write_text(json.dumps({"VolumeTiming": times.tolist()}))
+    person = prepare(path, events={"tone": np.array([[30, 20, 1]])}).people[0]
+    assert (person.scan.t_r, person.events["onset"][0]) == (7, 28)
+    sidecar.write_text(json.dumps({"VolumeTiming": (times + np.arange(40) % 2).tolist()}))
+    with pytest.raises(InputError, match="not evenly spaced"):
+        prepare(path)
+
+
+@pytest.mark.parametrize(("units", "size"), [("meter", 1e-3), ("micron", 1e3), ("meter", 1), ("micron", 1)])
+def test_space_is_in_mm_whatever_the_headers_units(units, size, head, prepare):
+    image = head.image(affine=np.diag([size] * 3 + [1]) @ head.affine)
+    image.header.set_xyzt_units(units, "sec")
+    found, plain = (prepare(run, mask=head.mask, smoothing_fwhm=5) for run in (image, head.image()))
+    np.testing.assert_allclose(found.space.affine, head.affine)
+    np.testing.assert_allclose(found.data[0], plain.data[0], atol=1e-4)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from nilearn.mass_univariate import permuted_ols
 from scipy import stats as reference
 
 from benchmarks.calibration import comparisons, false_positives
@@ -45,7 +46,7 @@ def test_permutation_holds_its_level_with_a_confound_ties_and_missing_values(n, 
     for seed in range(120):
         values = rng.exponential(size=(n, 3)) + 3 * (missing > 0) * table[["age"]].to_numpy()
         values[rng.random(values.shape) < missing] = np.nan
-        found, maxima = permutation.permute(values, design, 39, seed)
+        found, maxima = permutation.permute(values, design, permutation.Shuffles.of(design, 39, seed))
         rejected.append(np.nanmin(permutation.familywise(found[4], maxima)) <= 0.1 + 1e-9)
     assert np.mean(rejected) <= 0.15
 
@@ -122,3 +123,19 @@ def test_maps_give_the_same_p_in_any_chunks(planted, monkeypatch):
 def test_mistakes_are_named(planted, options, message):
     with pytest.raises(InputError, match=message):
         compare(planted, participants=planted.participants.assign(site=list("xxyz" * 4)), **options)
+
+
+@pytest.mark.parametrize(("n", "pair"), [(8, None), (30, None), (30, "person")])
+def test_the_permutations_have_the_null_distribution_of_nilearns(n, pair):
+    rng, names = np.random.default_rng(0), [f"p{m}" for m in range(n)]
+    table = pd.DataFrame({"group": np.arange(n) % 2, "person": np.arange(n) // 2}, names)
+    table["age"] = 3 * table["group"] + rng.standard_normal(n)
+    design, values = make_design(names, table, "group", ["age"], None, pair), rng.exponential(size=(n, 700))
+    found, maxima = permutation.permute(values, design, permutation.Shuffles.of(design, 2000, 0))
+    theirs = permuted_ols(
+        design.tested, design.weights @ values, design.nuisance[:, -1:], model_intercept=not pair, n_perm=1000,
+        random_state=0,
+    )  # fmt: skip
+    root_dof = np.sqrt(len(design.tested) - 1 - design.nuisance.shape[1])
+    assert found[4] * root_dof == pytest.approx(abs(theirs["t"][0]), abs=1e-3)
+    assert reference.ks_2samp(maxima * root_dof, theirs["h0_max_t"][0]).pvalue > 0.01

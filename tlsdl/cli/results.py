@@ -46,15 +46,11 @@ def denoise(
 ) -> None:
     """Write the runs with noise components regressed out, as fsl_regfilt does."""
     from tlsdl.outputs import denoising
+    from tlsdl.selection import typed_rows
 
     result = tlsdl.load(folder)
-    names, components = result.components["name"].to_list(), []
-    for word in split(noise):
-        if not (1 <= int(word) <= len(names) if word.isdecimal() else word in names):
-            raise InputError(f"--noise {word}: give a component's name, or its number from 1 to {len(names)}.")
-        components.append(int(word) - 1 if word.isdecimal() else names.index(word))
     files = denoising.denoise(
-        result, runs or None, components or None, out,
+        result, runs or None, typed_rows(result, split(noise)) or None, out,
         aggressive=aggressive, overwrite=overwrite, n_jobs=n_jobs, progress=True,
     )  # fmt: skip
     typer.echo(f"Wrote {len(files)} denoised file{'s' * (len(files) != 1)} in {out}.")

@@ -72,6 +72,7 @@ def compare(
     """Test differences between groups or sessions by permutation. Without --by, test the mean task effect."""
     from tlsdl.outputs.destination import Destination
     from tlsdl.outputs.loading import load
+    from tlsdl.selection import typed_rows
     from tlsdl.stats import compare as test
     from tlsdl.stats.writing import write_comparisons
 
@@ -80,12 +81,11 @@ def compare(
     measures = measures or (["task"] if by is None or contrast else ["amplitudes", "connectivity", "maps"])
     if by is None and (participants is not None and not measure and not contrast):
         raise InputError("Name the column of the participants table to compare, as in --by group.")
-    numbers = {str(row + 1): name for row, name in enumerate(result.components["name"])}
     options: dict[str, Any] = {
         "covariates": split(covariates),
         "groups": split(groups) if groups and len(groups) == 1 else groups,  # Given twice, names may hold commas.
         "pair": pair,
-        "components": component and [numbers.get(name, name) for name in component],
+        "components": component and list(result.components["name"][typed_rows(result, component)]),
         "whole_brain": whole_brain,
         "contrasts": _contrasts(contrast),
         "units": units.value,

@@ -17,7 +17,7 @@ _table = partial(typer.Option, metavar="FILE", rich_help_panel="Tables (repeat t
 @dataclass(frozen=True)
 class Tables:
     confounds: Annotated[list[str] | None, _table(help="Each run's fMRIPrep table, motion file or regressors.")] = None
-    censor: Annotated[list[str] | None, _table(help="Each run's frames to leave out.")] = None
+    censor: Annotated[list[str] | None, _table(help="Each run's frames to leave out: their numbers, from 0.")] = None
     events: Annotated[
         list[str] | None, _table(help="Events or regressors, for labels and statistics; one file may serve all runs.")
     ] = None

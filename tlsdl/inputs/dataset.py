@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlparse
 
 import nibabel as nib
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import images
 from tlsdl.inputs.bids import SCAN_ENTITIES, inherited, levels_of, normal_label, parse_name, read_json
+from tlsdl.inputs.geometry import affine_of
 from tlsdl.inputs.masking import find_space
 from tlsdl.inputs.roster import open_run
 from tlsdl.inputs.runs import VolumeRun
@@ -237,12 +239,12 @@ def _sources(root: Path) -> list[Path]:
     """Where a derivative's raw dataset may be."""
     description = root / "dataset_description.json"
     link = read_json(description).get("DatasetLinks", {}).get("raw") if description.is_file() else None
-    linked = [root / str(link).removeprefix("file://")] if link else []
+    linked = [root / unquote(urlparse(str(link)).path)] if link else []
     return [*linked, *(parent.parent for parent in [root, *root.parents][:3] if parent.name == "derivatives")]
 
 
 def _on_grid(path: Path, grid: Volume) -> np.ndarray:
     image = images.load(path)
-    if image.shape == grid.mask.shape and np.allclose(image.affine, grid.affine, atol=1e-3):
+    if image.shape == grid.mask.shape and np.allclose(affine_of(image, str(path)), grid.affine, atol=1e-3):
         return images.values_of(image, str(path)) > 0
     return (grid.sample(image)[0][0] > 0.5).reshape(grid.mask.shape)

@@ -133,7 +133,7 @@ def _is_three_columns(table: pd.DataFrame, n_frames: int) -> bool:
 
 
 def _three_columns(source: Any, condition: str) -> pd.DataFrame:
-    if is_path(source) and Path(source).is_file() and not Path(source).read_bytes().strip():
+    if tables.is_blank(source):
         source = np.empty((0, 3))  # A condition that did not occur in this run.
     table = tables.read_cells(source, f"Condition {condition!r}")
     if table.shape[1] != 3 or tables.has_header(table):

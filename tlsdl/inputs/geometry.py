@@ -12,14 +12,20 @@ from tlsdl.errors import InputError
 from tlsdl.inputs.images import values_of
 
 ALIGNED = 2  # NIfTI's code for coordinates that belong to some other image.
+_MM_PER_UNIT = {1: 1e3, 3: 1e-3}  # By NIfTI's codes for metres and microns.
 _ROUNDING = 0.05  # Voxels by which two grids may disagree at a corner and be the same.
 
 
 def affine_of(image: Any, label: str) -> Array:
+    """From voxels to mm."""
     affine = image.header.get_best_affine() if image.affine is None else image.affine
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise InputError(f"{label} has an affine that is not invertible. Mend the sform or qform in its header.")
-    return affine
+    units = int(image.header["xyzt_units"]) & 0x07 if isinstance(image.header, nib.Nifti1Header) else 0
+    to_mm = _MM_PER_UNIT.get(units, 1.0)
+    # nibabel leaves units to its caller. Some writers set them carelessly, so they must give a size that voxels have.
+    credible = 0.02 <= to_mm * voxel_sizes(affine).min() <= 50
+    return np.diag([to_mm] * 3 + [1]) @ affine if credible else affine
 
 
 def code_of(image: Any) -> int:

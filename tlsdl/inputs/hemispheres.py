@@ -57,7 +57,7 @@ def _side(name: str) -> str | None:
 
 
 def structure_of(source: Any) -> str:
-    """ "CortexLeft" or "CortexRight", from a GIFTI file's metadata or else its name; otherwise "Other"."""
+    """CortexLeft or CortexRight, from a GIFTI file's metadata or else its name; otherwise Other."""
     stated, path = gifti_header(source).meta.get("AnatomicalStructurePrimary", ""), path_of(source)
     return stated if stated in HEMISPHERES else (path and _side(path.name)) or "Other"
 
@@ -123,8 +123,7 @@ def _read_mesh(source: Any) -> Mesh:
     elif hasattr(loaded, "faces"):  # nilearn's meshes
         loaded = loaded.coordinates, loaded.faces
     arrays = [np.asarray(part) for part in loaded] if isinstance(loaded, list | tuple) else []
-    if [array.shape[1:] for array in arrays] != [(3,), (3,)] or not 0 <= arrays[1].min() <= arrays[1].max() < len(
-        arrays[0]
-    ):
+    shapes = [array.shape[1:] for array in arrays]
+    if shapes != [(3,), (3,)] or arrays[1].min() < 0 or arrays[1].max() >= len(arrays[0]):
         raise InputError(f"{describe(source, 'mesh')} is not a mesh. Give a .surf.gii file, or coordinates and faces.")
     return arrays[0].astype(np.float32), arrays[1].astype(np.int32)

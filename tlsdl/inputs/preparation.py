@@ -122,19 +122,11 @@ def cache_keys(
     if isinstance(space, Surface) and smoothing_fwhm:
         common += [array for _, mesh in sorted(space.meshes.items()) for array in mesh]
     shared = _digest(common)
-    return [
-        _digest(
-            [
-                shared,
-                *(
-                    part
-                    for r in recipes
-                    for part in (r.run.identity(), r.kept, r.confounds, r.dummy_frames, r.high_pass, r.low_pass_fwhm)
-                ),
-            ]
-        )
-        for recipes in subjects
-    ]
+
+    def parts(recipe: Recipe) -> list[Any]:
+        return [value.identity() if isinstance(value, Run) else value for value in vars(recipe).values()]
+
+    return [_digest([shared, *(part for recipe in recipes for part in parts(recipe))]) for recipes in subjects]
 
 
 def _digest(parts: list[Any]) -> str:

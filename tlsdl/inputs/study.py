@@ -29,12 +29,19 @@ class Prepared:
 
     frames : a row for every frame of every run: run, frame, censored, and framewise_displacement if it is known.
     events : the columns run, onset, duration and trial_type, if events were given.
+    temporary : whether the cleaned run is this fit's alone, and not kept in a work folder.
     """
 
     name: str
     scan: Scan
     frames: pd.DataFrame
     events: pd.DataFrame | None
+    temporary: bool
+
+    def release(self) -> None:
+        """Free the cleaned run once this subject is done. The others' results then take its room."""
+        if self.temporary:
+            del self.scan.cache["Y"]
 
 
 class Study:
@@ -84,10 +91,8 @@ class Study:
             require_memory(
                 workers.item_bytes, what, "Use a tighter mask or a coarser grid, or make each run a subject."
             )
-        with open_store(dict(zip(keys, cache_bytes)), scratch_bytes, work_dir, workers.client is not None) as (
-            cache,
-            scratch,
-        ):
+        store = open_store(dict(zip(keys, cache_bytes)), scratch_bytes, work_dir, workers.client is not None)
+        with store as (cache, scratch):
             task = partial(prepare_subject, space=self.space, store=cache, **options)
             for _ in workers.map(task, list(zip(keys, recipes)), "Reading"):
                 pass
@@ -97,11 +102,9 @@ class Study:
                     f"The signal had not settled in the first frames of {listing(early)}. They were regressed out, and "
                     "count as outliers."
                 )
-            yield [self._prepared(index, cache[key], scratch[index]) for index, key in enumerate(keys)]
-            if work_dir is None:  # Freeing gigabytes takes long enough to share out.
-                list(workers.map(cache.discard, keys, "Tidying up"))
+            yield [self._prepared(at, cache[key], scratch[at], work_dir is None) for at, key in enumerate(keys)]
 
-    def _prepared(self, index: int, cache: Shelf, scratch: Shelf) -> Prepared:
+    def _prepared(self, index: int, cache: Shelf, scratch: Shelf, temporary: bool) -> Prepared:
         plans = self._plans[index]
         lengths = [len(plan.recipe.kept) for plan in plans]
         run, frame = np.repeat(np.arange(len(plans)), lengths), np.concatenate([np.arange(n) for n in lengths])
@@ -121,17 +124,9 @@ class Study:
                     regressors[run[kept] == number] = plan.design.reindex(columns=self.conditions, fill_value=0.0)
         tables = [plan.events.assign(run=number) for number, plan in enumerate(plans) if plan.events is not None]
         events = pd.concat(tables, ignore_index=True)[["run", "onset", "duration", "trial_type"]] if tables else None
-        scan = Scan(
-            index,
-            cache,
-            scratch,
-            run[kept],
-            frame[kept],
-            sum(plan.dof for plan in plans),
-            common_t_r(plans),
-            regressors,
-        )
-        return Prepared(self.names[index], scan, pd.DataFrame(columns), events)
+        dof = sum(plan.dof for plan in plans)
+        scan = Scan(index, cache, scratch, run[kept], frame[kept], dof, common_t_r(plans), regressors)
+        return Prepared(self.names[index], scan, pd.DataFrame(columns), events, temporary)
 
     def _note_faults(self, faults: Array) -> None:
         """`faults` has a row for each subject, from `prepare_subject`."""

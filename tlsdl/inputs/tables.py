@@ -28,6 +28,11 @@ def has_header(table: pd.DataFrame) -> bool:
     return not pd.api.types.is_integer_dtype(table.columns)
 
 
+def is_blank(source: Any) -> bool:
+    """Whether `source` is a file with nothing in it, which is how tools write an empty list."""
+    return is_path(source) and Path(source).is_file() and not Path(source).read_bytes().strip()
+
+
 def read_cells(source: Any, what: str = "The table") -> pd.DataFrame:
     """A file's cells as text, indexed by line number; or a copy of a DataFrame or array. Messages call it `what`."""
     if is_path(source):

@@ -7,8 +7,10 @@ import numpy as np
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
+from tlsdl.inputs import tables
 from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.runs import ArrayRun, Run
+from tlsdl.inputs.sources import is_path
 
 _CREDIBLE_T_R = (0.02, 30.0)  # Seconds.
 
@@ -21,9 +23,21 @@ def _metadata(run: Run) -> dict[str, Any]:
     return sidecar(run.files[0]) if run.files else {}
 
 
+def _even_step(times: Any, run: Run) -> float:
+    """BIDS gives a sparse acquisition VolumeTiming in place of RepetitionTime. Its header's step is not to be used."""
+    is_list = isinstance(times, list) and len(times) > 1 and all(isinstance(time, Real) for time in times)
+    if not is_list or np.ptp(np.diff(times)) > 0.01 * np.diff(times).mean():
+        raise InputError(
+            f"The VolumeTiming of {run.label} is not evenly spaced, which filters and events need. Interpolate the "
+            "run to even steps, or give t_r (--t-r) to treat it as if it were."
+        )
+    return float(np.diff(times).mean())
+
+
 def find_start_time(run: Run) -> float:
     """The time of the first frame on the events' clock. Slice-timing correction in fMRIPrep moves it from 0."""
-    return float(_metadata(run).get("StartTime", 0.0))
+    metadata = _metadata(run)
+    return float(metadata.get("StartTime", (metadata.get("VolumeTiming") or [0])[0]))
 
 
 def find_t_r(run: Run, given: Any, needed: bool) -> float | None:
@@ -32,7 +46,10 @@ def find_t_r(run: Run, given: Any, needed: bool) -> float | None:
         if not _is_credible(given):
             raise InputError(f"t_r is {given!r}. Give the time between frames in seconds, such as 2.0 or 0.72.")
         return float(given)
-    stated: Any = _metadata(run).get("RepetitionTime")
+    metadata = _metadata(run)
+    stated: Any = metadata.get("RepetitionTime")
+    if stated is None and "VolumeTiming" in metadata:
+        stated = _even_step(metadata["VolumeTiming"], run)
     if _is_credible(stated):
         return float(stated)
     if stated is not None:
@@ -50,16 +67,26 @@ def find_t_r(run: Run, given: Any, needed: bool) -> float | None:
 
 
 def read_censor(censor: Any, run: Run) -> Array:
-    """A boolean for each frame, from booleans (True to leave out) or from frame numbers counted from 0."""
+    """A boolean for each frame, from booleans (True to leave out), or frame numbers from 0 or a file of those."""
     censored = np.zeros(run.n_frames, bool)
-    values = np.asarray([] if censor is None else censor)
+    values = _listed_frames(censor) if is_path(censor) else np.asarray([] if censor is None else censor)
     if values.dtype == bool and values.shape == censored.shape:
         return values.copy()
     is_numbers = values.ndim <= 1 and values.dtype.kind in "iuf" and np.isin(values, np.arange(run.n_frames)).all()
     if not is_numbers or (values.size > 2 and values.max() <= 1):  # Tools disagree on whether 1 means keep or drop.
+        what, otherwise = "censor", f"or {run.n_frames} booleans (not 0s and 1s) that are True for those frames"
+        if is_path(censor):
+            what, otherwise = censor, "in one row or column. Spike regressors of 0s and 1s belong in the confounds"
         raise InputError(
-            f"censor does not suit {run.label}. Give the numbers of the frames to leave out (0 to {run.n_frames - 1}), "
-            f"or {run.n_frames} booleans (not 0s and 1s) that are True for those frames."
+            f"{what} does not suit {run.label}. Give the numbers of the frames to leave out (0 to "
+            f"{run.n_frames - 1}), {otherwise}."
         )
     censored[values.astype(int)] = True
     return censored
+
+
+def _listed_frames(path: Any) -> Array:
+    if tables.is_blank(path):  # A run with nothing to leave out.
+        return np.empty(0)
+    table = tables.read_cells(path)
+    return np.array([tables.numbers(table, label) for label in table]).squeeze()

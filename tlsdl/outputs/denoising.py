@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from tlsdl.machine import require_memory
 from tlsdl.outputs.destination import Destination
 from tlsdl.outputs.layout import subject_stems
 from tlsdl.result import Result
+from tlsdl.selection import component_rows
 from tlsdl.workers import Workers, checkpoint
 
 _COLUMNS_AT_ONCE = 4096
@@ -96,17 +96,8 @@ def regress_out(frames: Array, mixing: Array, kept: Array, noise: Sequence[int],
 
 
 def _noise_rows(result: Result, components: Sequence[int | str] | None) -> list[int]:
-    names = result.components["name"].to_list()
-    if components is None:
-        components = np.flatnonzero(result.components["noise"]).tolist()
-    rows = set()
-    for component in [components] if isinstance(components, str | Integral) else components:
-        is_row = (
-            isinstance(component, Integral) and not isinstance(component, bool) and 0 <= int(component) < len(names)
-        )
-        if not (is_row or component in names):
-            raise InputError(f"There is no component {component!r}. Give rows from 0, or names: {listing(names)}.")
-        rows.add(int(component) if is_row else names.index(component))
+    marked = np.flatnonzero(result.components["noise"])
+    rows = set(component_rows(result, marked if components is None else components))
     if not rows:
         raise InputError(
             "No component is marked as noise. List them (--noise 2,5 or components=), or set noise to true in "

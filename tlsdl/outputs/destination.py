@@ -85,6 +85,8 @@ class Destination:
             self.require_free(files)
             earlier = [path.relative_to(self.folder).as_posix() for path in self.earlier]
             write_json(staging / _JOURNAL, {"remove": earlier})
+            if earlier:
+                _flush(staging)
             staging.rename(self.folder / _READY)
         except OSError as error:
             raise OSError(
@@ -140,6 +142,13 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
     path.write_text(json.dumps(content, indent=2, default=plain) + "\n", encoding="utf-8")
+
+
+def _flush(folder: Path) -> None:
+    """Force the new files to the disk, or a power cut could take both them and the result that they replace."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
 
 
 def _inside(folder: Path, names: Iterable[Any]) -> list[Path]:

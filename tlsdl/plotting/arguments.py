@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import TYPE_CHECKING
 
-from tlsdl.errors import InputError, listing
 from tlsdl.result import Result
 
 if TYPE_CHECKING:
@@ -20,17 +18,6 @@ def axes(ax: Axes | None, width: float, height: float) -> Axes:
         ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
     return ax
-
-
-def row_of(result: Result, component: int | str) -> int:
-    names = list(result.components["name"])
-    if component in names:
-        return names.index(component)
-    if isinstance(component, Integral) and -len(names) <= component < len(names):
-        return int(component) % len(names)
-    raise InputError(
-        f"There is no component {component!r}. Give a row from 0 to {len(names) - 1}, or {listing(names)}."
-    )
 
 
 def literal(text: object) -> str:

@@ -10,9 +10,10 @@ import numpy as np
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.plotting import measures
-from tlsdl.plotting.arguments import axes, literal, name_of, row_of
+from tlsdl.plotting.arguments import axes, literal, name_of
 from tlsdl.plotting.colours import BLUE, CONDITIONS, CORRELATIONS, GREEN, GREY, VERMILION
 from tlsdl.result import Result, Subject
+from tlsdl.selection import component_row
 from tlsdl.stats.networks import Kind, common_units, connectivity
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def plot_time_course(
     result: Result, component: int | str, subject: int | str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """A subject's raw and denoised time course, with task blocks and flagged frames; without one, the group's."""
-    row = row_of(result, component)
+    row = component_row(result, component)
     if subject is None and len(result.subjects) == 1:
         subject = 0
     if subject is None and result.group.time_courses is None:
@@ -54,7 +55,7 @@ def plot_spectrum(
     result: Result, component: int | str, subject: int | str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """The spectrum of a network's raw time course: a subject's, or everyone's median and quartiles."""
-    row = row_of(result, component)
+    row = component_row(result, component)
     people = result.subjects if subject is None else [result.subjects[subject]]
     spectrum = measures.pooled_spectrum(*zip(*((measures.power(person), person.t_r) for person in people)))
     lower, median, upper = 100 * spectrum.quartiles[:, row]
@@ -74,7 +75,7 @@ def plot_variation(
     ax: Axes | None = None,
 ) -> Axes:
     """How a network varies between people: its amplitude, or the correlation of their raw map with the group's."""
-    row = row_of(result, component)
+    row = component_row(result, component)
     if measure == "amplitude":
         units, factors = common_units(result)
         values = factors * [person.amplitudes[row] if person.present[row] else np.nan for person in result.subjects]

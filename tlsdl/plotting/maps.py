@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from tlsdl.errors import InputError
-from tlsdl.plotting.arguments import axes, literal, name_of, row_of
+from tlsdl.plotting.arguments import axes, literal, name_of
 from tlsdl.plotting.colours import map_scale
 from tlsdl.plotting.scenes import scene_of
 from tlsdl.plotting.views import Picture, compose, relative
 from tlsdl.result import Result
+from tlsdl.selection import component_row, component_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +38,7 @@ def plot_map(
     """
     if views not in ("best", "axial"):
         raise InputError(f'views is "best" or "axial", not {views!r}.')
-    row, scene = row_of(result, component), scene_of(result.space)
+    row, scene = component_row(result, component), scene_of(result.space)
     title = name_of(result, row)
     if subject is None:
         maps = result.group.dense_maps if raw else result.group.maps
@@ -65,7 +66,7 @@ def plot_maps(
 ) -> Axes:
     """The group's networks at a glance (by default all that anyone has), each on its own colour scale."""
     found = np.flatnonzero(result.components["prevalence"] > 0).tolist()
-    rows = found if components is None else [row_of(result, component) for component in components]
+    rows = found if components is None else component_rows(result, components)
     if not rows:
         raise InputError("There are no networks to draw.")
     scene = scene_of(result.space)

@@ -15,9 +15,10 @@ from tlsdl.arrays import Array
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.spaces import Volume
 from tlsdl.result import Result
+from tlsdl.selection import component_rows
 from tlsdl.stats.design import Design, make_design
 from tlsdl.stats.networks import Units, amplitudes, common_units, connectivity
-from tlsdl.stats.permutation import chunks, familywise, permute
+from tlsdl.stats.permutation import Shuffles, chunks, familywise, permute
 from tlsdl.stats.task import Contrasts, task_glm
 from tlsdl.stats.thresholds import fdr
 from tlsdl.workers import Workers
@@ -139,15 +140,9 @@ def compare(
 
 
 def _choose(result: Result, components: Sequence[int | str] | None) -> Array:
-    names = list(result.components["name"])
-    chosen = ((result.components["prevalence"] > 0) & ~result.components["noise"]).to_numpy(copy=True)
-    if components is not None:
-        chosen[:] = False
-        for component in [components] if isinstance(components, int | str) else components:
-            if component not in names and component not in range(len(names)):
-                raise InputError(f"There is no component {component!r}. Give a row or one of {listing(names)}.")
-            chosen[names.index(component) if isinstance(component, str) else component] = True
-    return chosen
+    if components is None:
+        return ((result.components["prevalence"] > 0) & ~result.components["noise"]).to_numpy()
+    return np.isin(np.arange(len(result.components)), component_rows(result, components))
 
 
 def _measure(
@@ -189,7 +184,7 @@ def _test(values: Array, design: Design, n_perm: int, seed: int, workers: Worker
     if not values.size:
         raise InputError("There is nothing to test. Choose more components; connectivity needs two.")
     parts = [values[:, part] for part in chunks(design, values.shape[1])]
-    task = partial(permute, design=design, n_perm=n_perm, seed=seed)
+    task = partial(permute, design=design, shuffles=Shuffles.of(design, n_perm, seed))
     found, maxima = zip(*workers.map(task, parts, "Permuting"))
     effect, t, p, people, statistic = np.hstack(found)
     p_fwe = familywise(statistic, np.max(maxima, 0))

@@ -1,14 +1,47 @@
-"""A between-subject model on many values at once, with nilearn's permutation test."""
+"""A between-subject model on many values at once, with the permutation test of Freedman and Lane.
+
+It is the test of nilearn's `permuted_ols`, with many permutations in each matrix product.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtr
 
-from tlsdl.arrays import Array, divide, lengths
+from tlsdl.arrays import Array, divide, kernel, lengths, unit
 from tlsdl.stats.design import Design
 
-_CHUNK = 1 << 20  # Values permuted at once: few enough to stay in the processor's cache.
+_CHUNK = 1 << 20  # Values that one task fits.
 _NO_SPREAD = 1e-6
-_FEW = 10  # With fewer people, chance gives values of t that float32 cannot tell apart.
+_FEW = 10  # With fewer degrees of freedom, chance gives values of t that float32 cannot tell apart.
+
+
+@dataclass(frozen=True)
+class Shuffles:
+    """The model with its people in random orders, or for a mean with random signs.
+
+    basis : terms × people, orthonormal, without a constant. The first is what the covariates leave of the tested term.
+    distinct : shuffles × terms × people. A small study draws the same ones again and again.
+    drawn : for each permutation, its place in `distinct`.
+    """
+
+    basis: Array
+    distinct: Array
+    drawn: Array
+
+    @classmethod
+    def of(cls, design: Design, n_perm: int, seed: int) -> "Shuffles":
+        rng, n = np.random.default_rng(seed), len(design.tested)
+        is_mean = not np.ptp(design.tested)
+        terms = np.linalg.qr(np.column_stack([design.nuisance, design.tested]))[0].T[::-1]
+        # Centred values have no share in a constant, in any order. Rounding makes equal people equal to the bit.
+        basis = (terms if is_mean else terms[:-1]).round(12)
+        basis = basis.astype(np.float32 if n - len(terms) >= _FEW else float)
+        if is_mean:
+            shuffled = basis * rng.choice(np.array([-1, 1], basis.dtype), (n_perm, 1, n))
+        else:
+            shuffled = basis[:, rng.permuted(np.tile(np.arange(n), (n_perm, 1)), axis=1)].swapaxes(0, 1)
+        return cls(basis, *np.unique(shuffled, axis=0, return_inverse=True))
 
 
 def chunks(design: Design, count: int) -> list[slice]:
@@ -16,14 +49,11 @@ def chunks(design: Design, count: int) -> list[slice]:
     return [slice(start, start + width) for start in range(0, count, width)]
 
 
-def permute(values: Array, design: Design, n_perm: int, seed: int) -> tuple[Array, Array]:
+def permute(values: Array, design: Design, shuffles: Shuffles) -> tuple[Array, Array]:
     """Fit subjects × values, which may hold NaN.
 
-    Returns the rows effect, t, p, n and the statistic that was permuted; and its maximum in each permutation. Calls
-    with one seed permute alike, so their maxima can be combined.
+    Returns the rows effect, t, p, n and the statistic that was permuted; and its maximum in each permutation.
     """
-    from nilearn.mass_univariate import permuted_ols
-
     missing = (design.weights != 0) @ np.isnan(values).astype(np.float32) > 0
     Y = design.weights @ np.nan_to_num(values)
     found, adjusted = np.full((5, Y.shape[1]), np.nan), np.zeros(Y.shape)
@@ -33,25 +63,44 @@ def permute(values: Array, design: Design, n_perm: int, seed: int) -> tuple[Arra
     for columns in filter(None, patterns.values()):
         rows = ~missing[:, columns[0]]
         found[:4, columns], adjusted[np.ix_(rows, columns)] = _fit(Y[:, columns][rows], design, rows)
-    tested = ~np.isnan(found[1])
-    if not tested.any():
-        return found, np.zeros(n_perm)
 
     # A missing value takes what the covariates predict, which knows nothing of the tested variable.
-    x, covariates = design.tested, design.nuisance
-    if np.ptp(x):  # With everything centred, nilearn need not regress out a constant in each permutation.
-        x, covariates = x - x.mean(), covariates[:, 1:]
-    dtype = values.dtype if len(x) - covariates.shape[1] > _FEW else float
-    outcome = permuted_ols(
-        x.astype(dtype),
-        adjusted[:, tested].astype(dtype),
-        covariates.astype(dtype) if covariates.size else None,
-        model_intercept=False,
-        n_perm=n_perm,
-        random_state=seed,
-    )
-    found[4, tested] = np.nan_to_num(abs(outcome["t"][0]), nan=np.inf)  # NaN is a residual that rounded below 0.
-    return found, outcome["h0_max_t"][0]
+    tested = ~np.isnan(found[1])
+    residuals = unit(adjusted[:, tested]).astype(shuffles.basis.dtype)
+    found[4, tested] = _statistic((shuffles.basis[0] @ residuals) ** 2)
+    most = np.zeros(len(shuffles.distinct), residuals.dtype)
+    _most_explained(np.ascontiguousarray(shuffles.distinct), residuals, most)
+    return found, _statistic(most)[shuffles.drawn.ravel()]
+
+
+def _statistic(explained: Array) -> Array:
+    """|t| over the root of its degrees of freedom, from a squared partial correlation."""
+    return np.sqrt(explained / np.maximum(1 - explained.astype(float), 1e-12))
+
+
+@kernel
+def _most_explained(bases: Array, residuals: Array, most: Array) -> None:
+    """Raise `most` to each basis's largest squared partial correlation with a column of `residuals` (of length 1)."""
+    terms, people = bases.shape[1:]
+    step = max(96 // terms, 1)  # With 512 columns, a product stays in the processor's cache.
+    left, floor = np.empty(512, most.dtype), most.dtype.type(1e-6)
+    for start in range(0, residuals.shape[1], len(left)):
+        block = np.ascontiguousarray(residuals[:, start : start + len(left)])
+        for first in range(0, len(bases), step):
+            shares = bases[first : first + step].reshape(-1, people) @ block
+            for shuffle in range(len(shares) // terms):
+                left.fill(1)
+                for term in range(1, terms):
+                    share = shares[shuffle * terms + term]
+                    for v in range(len(share)):
+                        left[v] -= share[v] * share[v]
+                # Counting vectorises where a maximum does not, and few blocks hold a new one.
+                share, record, above = shares[shuffle * terms], most[first + shuffle], np.int32(0)
+                for v in range(len(share)):
+                    above = np.int32(above + (share[v] * share[v] > record * left[v]))
+                for v in range(len(share) if above else 0):
+                    record = max(record, share[v] * share[v] / max(left[v], floor))
+                most[first + shuffle] = record
 
 
 def familywise(statistic: Array, maxima: Array) -> Array:

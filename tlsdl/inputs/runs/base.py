@@ -82,9 +82,7 @@ def in_chunks(frames: Array, columns: Any = slice(None)) -> Iterator[Array]:
     step = max(FRAMES_AT_ONCE, images.CHUNK_BYTES // frames[0].nbytes)
     for start in range(0, len(frames), step):
         chunk = frames[start : start + step]
-        if (
-            not frames.flags.c_contiguous and frames.flags.f_contiguous
-        ):  # Time is fastest, as in CIFTI. Transposing in tiles is quicker.
+        if np.isfortran(frames):  # Time is fastest, as in CIFTI. Transposing in tiles is quicker.
             stored, chunk = chunk, np.empty(chunk.shape, chunk.dtype)
             for first in range(0, len(chunk.T), 512):
                 chunk[:, first : first + 512] = stored[:, first : first + 512]

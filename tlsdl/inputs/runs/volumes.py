@@ -26,11 +26,8 @@ class VolumeRun(Run):
         first = volumes[0]
         self.label = label if len(volumes) == 1 else f"the series that starts with {label}"
         self.files = [path for image in volumes if (path := path_of(image))]
-        self.shape, self.affine, self.code = (
-            tuple(map(int, (*first.shape, 1, 1)[:3])),
-            affine_of(first, label),
-            code_of(first),
-        )
+        self.shape = tuple(map(int, (*first.shape, 1, 1)[:3]))
+        self.affine, self.code = affine_of(first, label), code_of(first)
         self.n_frames = sum(count_volumes(image) for image in volumes)
         self._parts = [image.dataobj for image in volumes]
         self._affines = [affine_of(image, label) for image in volumes]
@@ -70,7 +67,7 @@ class VolumeRun(Run):
             positions = space.positions(shape, affine)
             if images.is_streamable(part):
                 for chunk in images.stream(part, prod(shape), count, self.label):
-                    stored = chunk.take(positions, axis=1)
+                    stored = chunk.take(positions, axis=1, mode="wrap")  # The mode spares a check of each position.
                     yield stored if len(self._parts) == 1 else stored * float(part.slope) + float(part.inter)
             else:
                 with images.reading(self.label):
@@ -88,10 +85,8 @@ class VolumeRun(Run):
         return [*values, np.array(self._affines), np.array(scaling)]  # A .hdr file can change without its .img.
 
     def write(self, frames: Array, space: Volume, stem: Path, t_r: float | None) -> list[Path]:
-        path, header = (
-            Path(f"{stem}.nii.gz"),
-            images.volume_header((*self.shape, len(frames)), self.affine, self.code, t_r),
-        )
+        path = Path(f"{stem}.nii.gz")
+        header = images.volume_header((*self.shape, len(frames)), self.affine, self.code, t_r)
         images.write_volumes(path, header, space.positions(self.shape, self.affine), frames)
         return [path]
 

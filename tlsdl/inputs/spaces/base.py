@@ -104,15 +104,9 @@ class Space:
             maps, names = self._sample_array(values, label), None
             if len(maps) == 1 and values.dtype.kind in "iu" and maps.min() >= 0 and maps.max() > 1:
                 maps, names = split_labels(maps[0], np.unique(values))
-        if names is None:
-            names = (
-                [""] * len(maps)
-                if path is None
-                else [stem_of(path)]
-                if len(maps) == 1
-                else numbered(stem_of(path), len(maps))
-            )
-        return maps, names
+        if names is None and path is not None:
+            names = [stem_of(path)] if len(maps) == 1 else numbered(stem_of(path), len(maps))
+        return maps, names or [""] * len(maps)
 
     def _sample_image(self, image: Any, label: str) -> tuple[Array, list[str] | None]:
         raise InputError(

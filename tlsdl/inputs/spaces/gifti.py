@@ -76,11 +76,8 @@ class Gifti(Surface):
         blocks, names = [], []
         for file in files:
             image, label, structure = load(file), describe(file, "The template"), structure_of(file)
-            structure = (
-                next(iter(self.vertex_counts))
-                if len(self.vertex_counts) == 1 and structure not in HEMISPHERES
-                else structure
-            )
+            if len(self.vertex_counts) == 1 and structure not in HEMISPHERES:
+                (structure,) = self.vertex_counts
             rows, path = gifti_rows(image), path_of(file)
             if rows.shape[1] != self.vertex_counts.get(structure):
                 raise InputError(

@@ -128,9 +128,8 @@ class Volume(Grid):
     def to_image(self, maps: Array, names: Names = None) -> Any:
         filled = super().to_image(maps)
         header = volume_header(filled.shape, self.affine, self.code)
-        return (nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image)(
-            filled, self.affine, header
-        )
+        kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
+        return kind(filled, self.affine, header)
 
     def write_maps(self, maps: Array, stem: Path, names: Names = None) -> list[Path]:
         path, maps = Path(f"{stem}.nii.gz"), np.asarray(maps)
