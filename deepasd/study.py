@@ -19,10 +19,9 @@ from deepasd.preparation import MOST_UNREDUCED
 from tlsdl.arrays import Array, unit
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
-from tlsdl.inputs.participants import ID_COLUMNS, align_participants, read_participants
+from tlsdl.inputs.participants import ID_COLUMNS, align_participants, is_listed, read_participants, without_codes
 
 CONNECTIVITY = "connectivity"
-MISSING_CODES = (-9999, -999)
 _SERIES_SUFFIXES = (".tsv", ".csv", ".txt", ".1d", ".npy")
 _PERSON = re.compile(r"(?:^|_)sub-([^_]+)|_(\d+)_rois_")  # BIDS, or the Preprocessed Connectomes Project.
 
@@ -47,7 +46,7 @@ class Study:
     def column(self, name: str, categorical: bool = False) -> pd.Series:
         """A column of the participants table, with NaN for the codes that mean missing."""
         label = tables.require_column(self.participants, name)
-        cells = _without_codes(self.participants[[label]])
+        cells = without_codes(self.participants[[label]])
         return tables.categories(cells, label).astype("category") if categorical else tables.column(cells, label)
 
     def add_phenotypes(self, groups: Mapping[str, Sequence[str]], categorical: Sequence[str]) -> None:
@@ -91,16 +90,19 @@ def read_study(
     """`connectivity` is a TLSDL result or time series; `features` are tables with a row for each person."""
     people = read_participants(participants, id_column)
     study = Study(people, people[[]], {}, connectivity is not None)
-    sources = {name: _without_codes(read_participants(path)) for name, path in features.items()}
+    sources = [(name, without_codes(read_participants(path))) for name, path in features.items()]
     if connectivity is not None and (connectivity / "decomposition.json").is_file():
         result = tlsdl.load(connectivity)
         maps = result.group.weighted_maps
         study.networks = (unit(maps, axis=1) @ np.cos(np.arange(maps.shape[1]))).tolist()
-        study.add(CONNECTIVITY, _aligned(network_features(result), people, CONNECTIVITY))
+        sources.insert(0, (CONNECTIVITY, network_features(result)))
     elif connectivity is not None:
-        study.add(CONNECTIVITY, _aligned(connectivity_features(read_time_series(connectivity)), people, CONNECTIVITY))
-    for name, source in sources.items():
-        study.add(name, _aligned(source, people, name))
+        sources.insert(0, (CONNECTIVITY, connectivity_features(read_time_series(connectivity))))
+    for name, source in sources:
+        listed = is_listed(people, list(source.index))
+        if unlisted := len(source) - sum(listed):
+            study.notes.append(f"{unlisted} of the {len(source)} people with {name} are not in the table.")
+        study.add(name, _aligned(source[listed], people, name))
     if study.table.index.empty:
         raise InputError("Nobody has every kind of feature. Check that the files are about the same people.")
     if left_out := len(people) - len(study.table):
@@ -150,7 +152,3 @@ def _aligned(features: pd.DataFrame, people: pd.DataFrame, what: str) -> pd.Data
         if (copies := copies & features.notna().any(axis=1)).any():
             raise InputError(f"{listing(found[copies])} have the same connectivity. Remove the copied scans.")
     return features.set_axis(found)
-
-
-def _without_codes(table: pd.DataFrame) -> pd.DataFrame:
-    return table.mask(table.isin([*MISSING_CODES, *map(str, MISSING_CODES)]))

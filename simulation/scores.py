@@ -46,9 +46,13 @@ def match(truth: np.ndarray, estimate: np.ndarray, reuse: bool = False) -> tuple
 
 
 def _recovery(truth: Truth, estimate: Any, reuse: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if np.shape(estimate.maps)[1:] != truth.maps.shape[1:]:
+        raise ValueError(f"maps must be components × {truth.maps.shape[1]} voxels, not {np.shape(estimate.maps)}.")
     rows, maps = match(truth.maps, estimate.maps, reuse)
     if estimate.time_courses is None:
         return rows, np.full(len(rows), np.nan), maps
+    if (shape := np.shape(estimate.time_courses)) != (wanted := (len(truth.time_courses), len(estimate.maps))):
+        raise ValueError(f"time_courses must be frames × components, {wanted}, not {shape}.")
     courses = np.diag(_correlations(truth.time_courses.T, estimate.time_courses.T[rows]))
     return rows, courses * (rows >= 0), maps
 

@@ -82,7 +82,7 @@ def test_too_large_a_k1_leaves_rows_empty_and_networks_whole(scenario):
     empty = result.components["prevalence"] == 0
     assert 10 <= empty.sum() <= 13
     assert not result.group.maps[empty].any() and not result.subjects[0].maps[empty].any()
-    assert "of the 24 asked for" in result.notes[-1]
+    assert "of the 24 networks" in result.notes[-1]
 
 
 def test_a_subject_without_a_spectral_gap_leaves_the_others_alone():

@@ -29,3 +29,4 @@ def test_a_method_of_ones_own_is_scored_beside_ours(tmp_path):
     own_method.compare_on_one_cohort(tmp_path)
     scores = pd.read_csv(tmp_path / "scores.csv").query("measure == 'maps'").groupby("method")["value"].max()
     assert 0.6 < scores["examples.own_method:group_ica"] < scores["default"]
+    assert 0.6 < scores["examples.own_method:GroupICA"] < scores["default"]

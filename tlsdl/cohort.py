@@ -103,7 +103,7 @@ class Decomposition:
 
 
 class Method(Protocol):
-    """A frozen dataclass whose fields are the method's settings."""
+    """A frozen dataclass whose fields are the method's settings. One that ignores priors sets `guided = False`."""
 
     name: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, Any]]

@@ -135,7 +135,8 @@ def _record(result: Result, found: pd.DataFrame) -> None:
     result.priors = pd.concat([earlier, found], ignore_index=True) if len(earlier) else found
     names = list(result.components["name"])
     supported = found[found["supported"]].sort_values("support", key=abs, ascending=False)
-    for row, followed in supported.groupby("component")["name"]:
+    signed = supported["name"].mask(supported["support"] < 0, supported["name"] + " (deactivated)")
+    for row, followed in signed.groupby(supported["component"]):
         name = listing(followed, most=3)
         if re.fullmatch(r"component \d+", names[row]):
             names[row] = f"{name} ({names[row]})" if name in names else name

@@ -132,6 +132,7 @@ def apply(
     """
     fitted = isinstance(model, Result)
     if fitted:
+        _require_confounds(model, options)
         options = {"space": model.space, **model.settings["cleaning"], **options}
     with Workers(n_jobs, client, progress) as workers:
         study = open_study(runs, workers=workers, **options)
@@ -149,11 +150,6 @@ def apply(
         result.group = replace(model.group, time_courses=result.group.time_courses)
         result.components[["stability", "noise"]] = model.components[["stability", "noise"]]
         result.notes += instability(result)
-        if _has_confounds(model) and not _has_confounds(result):
-            result.notes.append(
-                "The model's runs had confounds regressed out, and these had none. Give their confounds before you "
-                "compare the two sets of people."
-            )
     return result
 
 
@@ -191,6 +187,9 @@ def _decompose(
             "inputs": study.inputs,
         }
         result = assemble(study, prepared, cohort, decomposition, settings, templates, fixed=isinstance(method, Fixed))
+    if not getattr(method, "guided", True) and (templates is not None or recorded["temporal_priors"]):
+        result.settings["temporal_priors"] = False
+        result.notes.append(f"The {method.name} method takes no guidance from priors. They only name its networks.")
     for step, outcome in result.convergence.items():
         if not outcome.converged:
             result.notes.append(f"The {step} did not converge. {outcome.advice}")
@@ -198,8 +197,14 @@ def _decompose(
     return result
 
 
-def _has_confounds(result: Result) -> bool:
-    return any(any(subject["confounds"]) for subject in result.settings["inputs"])
+def _require_confounds(model: Result, options: dict[str, Any]) -> None:
+    """Noise that the model never saw would go into the time courses, and look like a difference between people."""
+    cleaned = any(any(subject["confounds"]) for subject in model.settings["inputs"])
+    if cleaned and options.get("confounds") is None and options.get("confound_strategy") != "none":
+        raise InputError(
+            "The model's runs had confounds regressed out. Give these runs' tables too, in confounds (--confounds), "
+            'or do without by confound_strategy="none" (--confound-strategy none).'
+        )
 
 
 def _is_whole(value: object, least: int) -> bool:
@@ -217,7 +222,8 @@ def _choose(preset: str, method: Method | None, settings: dict[str, Any]) -> Met
         from tlsdl.paper import Paper
 
         method = Paper()
-    chosen: Method = Default() if method is None else method
+    given: Any = Default if method is None else method
+    chosen: Method = given() if isinstance(given, type) else given
     known = [field.name for field in fields(chosen)]
     if unknown := sorted(set(settings) - set(known)):
         raise InputError(f"{unknown[0]} is no option of fit. The {chosen.name} method's own are {', '.join(known)}.")

@@ -40,7 +40,7 @@ def remarks(result: Result, cohort: Cohort) -> list[str]:
     else:
         notes += instability(result)
     if 0 < len(found) < len(components):
-        notes.append(f"The data hold {len(found)} networks of the {len(components)} asked for. The rest are all zeros.")
+        notes.append(f"The data hold {len(found)} of the {len(components)} networks. The other rows are all zeros.")
     if (unsupported := result.priors["name"][~result.priors["supported"]]).size:
         notes.append(f"The data do not support these priors: {', '.join(unsupported)}.")
     return notes + [f"Subject {row.name}: {row.warning}" for row in result.quality.itertuples() if row.warning]

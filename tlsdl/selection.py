@@ -26,6 +26,8 @@ def component_rows(result: Result, components: Any) -> list[int]:
     return [component_row(result, each) for each in several]
 
 
-def typed_rows(result: Result, words: list[str]) -> list[int]:
-    """The same for words on the command line, where numbers count from 1."""
-    return [component_row(result, int(word) if word.isdecimal() else word, first=1) for word in words]
+def typed_rows(result: Result, values: list[str]) -> list[int]:
+    """The same for an option's values, where numbers count from 1, and commas part all but a name that has one."""
+    names = set(result.components["name"])
+    words = [part.strip() for value in values for part in ([value] if value in names else value.split(","))]
+    return [component_row(result, int(word) if word.isdecimal() else word, first=1) for word in words if word]

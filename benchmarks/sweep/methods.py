@@ -1,7 +1,7 @@
 """The methods that the synthetic benchmark runs. Each is a function from `Data` to something that can be scored."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -90,16 +90,17 @@ TITLES = {
 
 
 def choose(names: list[str]) -> dict[str, Fit]:
-    """Methods by name, by the name of a group, or as `module:function`."""
+    """Methods by name, by the name of a group, or as `module:name` of a function or a `tlsdl.cohort.Method`."""
     chosen: dict[str, Fit] = {}
     for name in (member for given in names for member in GROUPS.get(given, [given])):
         if name in METHODS:
             chosen[name] = METHODS[name]
         elif ":" in name:
             try:
-                chosen[name] = resolve_name(name)
+                found = resolve_name(name)
             except (ImportError, AttributeError, ValueError) as error:
                 raise InputError(f"Could not load the method {name}: {error}.") from error
+            chosen[name] = partial(_default, method=found) if is_dataclass(found) else found
         else:
             known = ", ".join([*METHODS, *GROUPS])
             raise InputError(f"No method is named {name!r}. Choose from {known}, or give module:function.")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from deepasd.study import read_study
 from tlsdl.cli import main
 
 needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="PyTorch is not installed")
@@ -128,3 +129,10 @@ def test_without_torch_the_command_loads_nothing_heavy_and_says_what_to_install(
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "out"], capture_output=True, text=True)
     assert done.returncode == 1 and "pip install torch" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_table_chooses_the_people(files, tmp_path):
+    files[:30].to_csv("some.tsv", sep="\t", index=False)
+    found = read_study(tmp_path / "some.tsv", None, tmp_path / "old", {})
+    assert list(found.table.index) == [f"{person:03}" for person in range(30)]
+    assert found.notes == ["50 of the 80 people with connectivity are not in the table."]

@@ -6,7 +6,6 @@ import pytest
 from tlsdl import InputError
 from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.dataset import BidsRun, open_dataset
-from tlsdl.workers import Workers
 
 
 @pytest.fixture
@@ -127,8 +126,7 @@ def test_each_run_gets_its_own_companions(folder):
 def test_a_derivative_finds_its_raw_events_and_one_mask(study):
     dataset = open_dataset(study / "derivatives/fmriprep", {"sub": ["10"]})
     assert dataset.events() == {"10": [study / "sub-10/func/sub-10_task-tap_run-01_events.tsv"]}
-    with Workers(1) as workers:
-        assert np.count_nonzero(dataset.mask(workers).dataobj) == 6 * 6 * 4
+    assert np.count_nonzero(dataset.mask().dataobj) == 6 * 6 * 4
     with pytest.raises(InputError, match=r"Did you mean .*fmriprep"):
         open_dataset(study / "derivatives")
 
@@ -137,3 +135,8 @@ def test_haxby(shared):
     dataset = open_dataset(shared("data/haxby"))
     assert [path.name[-17:-11] for path in dataset.events()["01"]] == [f"run-{run:02}" for run in range(1, 13)]
     assert sidecar(dataset.subjects["01"][0].files[0])["RepetitionTime"] == 2.5
+
+
+def test_early_fmripreps_surfaces_have_no_suffix(folder):
+    files = [f"sub-01_task-x_space-fsaverage5_hemi-{side}.func.gii" for side in "LR"]
+    assert names(open_dataset(folder(*files))) == {"01": [" ".join(files)]}

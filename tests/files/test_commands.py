@@ -183,8 +183,66 @@ def test_a_censor_file_of_anything_else_is_refused(tlsdl_command, runs, tmp_path
     assert status == 1 and "bad.txt does not suit" in output
 
 
-def test_applying_without_the_models_confounds_is_noted(runs):
+def test_applying_asks_for_confounds_if_the_model_had_them(runs):
     confounds = np.random.default_rng(0).standard_normal((70, 2))
     model = tlsdl.fit(runs[:2], 3, confounds=confounds)
-    assert any("confounds" in note for note in model.transform(runs[2]).notes)
-    assert not any("confounds" in note for note in model.transform(runs[2], confounds=confounds).notes)
+    with pytest.raises(tlsdl.InputError, match="had confounds regressed out"):
+        model.transform(runs[2])
+    for options, count in ({"confounds": confounds}, 2), ({"confound_strategy": "none"}, 0):
+        assert model.transform(runs[2], **options).settings["inputs"][0]["confounds"] == [count]
+
+
+def test_cleaning_that_leaves_little_is_noted(runs):
+    result = tlsdl.fit(runs, 3, confounds=np.random.default_rng(0).standard_normal((70, 55)))
+    assert any("19% of the degrees of freedom" in note for note in result.notes)
+
+
+def test_a_baseline_says_that_priors_did_not_guide_it(tlsdl_command, study, runs, tmp_path):
+    options = "--method", "acsd", "--temporal-priors", study / "sub-*/func/*events.tsv", "--high-pass", "1/128"
+    assert "takes no guidance" in tlsdl_command("fit", *runs, "-o", tmp_path, "-k", 3, *options)[1]
+    settings = tlsdl.load(tmp_path).settings
+    assert not settings["temporal_priors"] and settings["cleaning"]["high_pass"] == 1 / 128
+
+
+def test_bids_names_a_run_that_lacks_its_events(tlsdl_command, study, tmp_path):
+    raw = shutil.copytree(study, tmp_path / "raw", ignore=shutil.ignore_patterns("derivatives", "sub-02*events.tsv"))
+    assert tlsdl_command("bids", raw, tmp_path / "out", "group", "-k", 3)[0] == 0
+    assert "no events: sub-02_task-tap_run-01_bold.nii.gz." in tlsdl.load(tmp_path / "out").notes[-1]
+
+
+@pytest.fixture
+def pair_up(runs, tmp_path):
+    """Make runs and confounds files of these names, and give the file that each run gets."""
+
+    def pair(scans, tables, patterns=("*.txt",)):
+        for name in tables:
+            (tmp_path / f"{name}.txt").touch()
+        scans = [shutil.copy(runs[0], tmp_path / f"{name}.nii.gz") for name in scans]
+        found = Tables([str(tmp_path / pattern) for pattern in patterns]).arguments(scans)
+        return [path.stem for path in found["confounds"]]
+
+    return pair
+
+
+@pytest.mark.parametrize(
+    ("scans", "tables"),
+    [
+        (["subj1", "subj10", "subj2"], ["subj1_motion", "subj10_motion", "subj2_motion"]),
+        (["s2", "s1", "s10"], ["rp_002", "rp_001", "rp_010"]),
+        (["p1_r2", "p2_r1", "p1_r1"], ["rp_p1_r2", "rp_p2_r1", "rp_p1_r1"]),
+        (["bob", "Ann"], ["may_bob_mc", "oct_ann_mc"]),
+    ],
+)
+def test_plain_names_pair_by_what_differs(pair_up, scans, tables):
+    assert pair_up(scans, tables) == tables
+
+
+def test_unrelated_names_pair_only_in_an_order_that_was_spelled_out(pair_up):
+    with pytest.raises(tlsdl.InputError, match="do not say which file"):
+        pair_up(["s1", "s2"], ["b", "a"])
+    assert pair_up(["s1", "s2"], ["b", "a"], ["b.txt", "a.txt"]) == ["b", "a"]
+
+
+def test_a_lone_table_serves_only_runs_whose_labels_it_fits(study, runs):
+    with pytest.raises(tlsdl.InputError, match="0 files with the BIDS labels"):
+        Tables(events=[str(study / "sub-01/func/*events.tsv")]).arguments(runs)

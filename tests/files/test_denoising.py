@@ -4,6 +4,7 @@ import pytest
 
 import tlsdl
 from tlsdl import InputError
+from tlsdl.inputs.bids import sidecar
 from tlsdl.outputs.denoising import denoise
 
 
@@ -69,3 +70,10 @@ def test_arrays_are_written_as_npy_and_not_changed(fitted, tmp_path):
     clean = np.load(denoise(result, runs, list(result.components["name"]), tmp_path)[1])
     np.testing.assert_array_equal(runs[1], before)
     assert clean.std(0).max() < 2 < before.std(0).max()
+
+
+def test_a_denoised_run_keeps_its_timing(tmp_path, write_run):
+    write_run(run := tmp_path / "sub-a_task-x_bold.nii.gz", 0)
+    (tmp_path / "task-x_bold.json").write_text('{"RepetitionTime": 2.0, "StartTime": 0.96}')
+    (written,) = tlsdl.fit(run, 3).denoise(None, [0], tmp_path / "clean")
+    assert sidecar(written) == {"RepetitionTime": 2.0, "StartTime": 0.96}

@@ -81,3 +81,25 @@ def test_real_events(shared):
     path = shared("data/fmriprep_tables/sub-104_task-trust_run-01_events.tsv")
     task, reference = read_task(path, 217, 2.02, convolve=False), pd.read_csv(path, sep="\t")
     np.testing.assert_allclose(task.design.sum() * 2.02, reference.groupby("trial_type")["duration"].sum())
+
+
+def test_columns_that_are_not_used_cannot_change_the_events(tmp_path):
+    rows = [
+        "onset duration trial_type word keys rt modulation",
+        '1.250 1 a "Hello, 1,2 512 n/a',
+        "11.500 1 a there 1 612.250 n/a",
+        '21.125 1 "b" friend" 2 700 2',
+        '31.750 1 b "Hi,"_she_said 1 n/a 3',
+    ]
+    (path := tmp_path / "task-x_events.tsv").write_text("\n".join(rows).replace(" ", "\t"))
+    events = read_task(path, 50, 2.0).events
+    assert events["onset"].to_list() == [1.25, 11.5, 21.125, 31.75]
+    assert (events["trial_type"].to_list(), events["modulation"].to_list()) == (list("aabb"), [1, 1, 2, 3])
+    with pytest.raises(InputError, match="only some '01' events"):
+        read_task(EVENTS.assign(modulation=[np.nan, 1, 2]), 50, 2.0)
+
+
+def test_afnis_rows_of_onsets_are_not_taken_for_fsls_columns(tmp_path):
+    (tmp_path / "faces.1D").write_text("10 40 70\n15 45 75\n")
+    with pytest.raises(InputError, match="neither events nor regressors"):
+        read_task(tmp_path / "faces.1D", 50, 2.0)

@@ -56,9 +56,18 @@ def test_a_result_comes_back_whole(made, tmp_path, space, file):
     assert_same_result(tlsdl.load(tmp_path / "out"), result)
 
 
-def test_format_1_still_opens(made):
-    """tests/files/format1 was written by the first release. Never write it again."""
-    saved, expected = tlsdl.load(Path(__file__).parent / "format1"), made()
+def test_the_priors_file_numbers_components_as_the_networks_file_does(made, tmp_path):
+    result = made()
+    result.priors = pd.concat([result.priors, result.priors.assign(component=1)], ignore_index=True)
+    assert_same_result(tlsdl.load(result.save(tmp_path)), result)
+    lines = (tmp_path / "group_priors.tsv").read_text().splitlines()
+    assert [line.split("\t")[2] for line in lines] == ["component", "n/a", "2"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_still_opens(made, version):
+    """Each folder was written by the first release of its format. Never write one again."""
+    saved, expected = tlsdl.load(Path(__file__).parent / f"format{version}"), made()
     for ours, theirs in [(saved.group, expected.group), *zip(saved.subjects, expected.subjects, strict=True)]:
         for field in fields(ours):
             found, wanted = getattr(ours, field.name), getattr(theirs, field.name)
@@ -73,7 +82,7 @@ def test_format_1_still_opens(made):
 
 def test_a_newer_format_says_to_upgrade(made, tmp_path):
     manifest = made().save(tmp_path) / "decomposition.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
     with pytest.raises(InputError, match="Upgrade"):
         tlsdl.load(tmp_path)
 

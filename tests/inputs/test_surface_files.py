@@ -191,3 +191,14 @@ def test_surface_spaces_come_back_with_their_masks_and_meshes(save, prepare, tmp
         for space in loaded, from_files.space:
             np.testing.assert_array_equal(space.meshes["CortexRight"][0], 2 * MESH[0])
             assert (space.neighbours() != found.space.neighbours()).nnz == 0
+
+
+def test_workbenchs_plain_maps_are_no_atlas():
+    image = gifti(Y[:3, :25])
+    image.labeltable.labels.append(nib.gifti.GiftiLabel(0))
+    np.testing.assert_array_equal(Gifti({"CortexLeft": 25}).sample(image)[0], Y[:3, :25])
+
+
+def test_a_surface_stored_as_a_volume_is_refused(save):
+    with pytest.raises(InputError, match="FreeSurfer surface"):
+        open_run(save(nib.MGHImage(np.ones((642, 1, 1, 9), np.float32), np.eye(4)), "lh.rest.mgh"))

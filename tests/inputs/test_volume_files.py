@@ -8,6 +8,7 @@ import sys
 import nibabel as nib
 import numpy as np
 import pytest
+from nibabel.testing import data_path
 
 from tlsdl.errors import InputError
 from tlsdl.inputs.roster import open_run
@@ -248,3 +249,22 @@ def test_space_is_in_mm_whatever_the_headers_units(units, size, head, prepare):
     found, plain = (prepare(run, mask=head.mask, smoothing_fwhm=5) for run in (image, head.image()))
     np.testing.assert_allclose(found.space.affine, head.affine)
     np.testing.assert_allclose(found.data[0], plain.data[0], atol=1e-4)
+
+
+def test_both_files_of_each_pair_would_double_a_series(head, save, prepare, tmp_path):
+    for frame in range(20):
+        save(head.image(head.volumes[..., frame], kind=nib.AnalyzeImage), f"f{frame:02}.img")
+    assert "which side is left" in prepare([sorted(tmp_path.glob("*.img"))], t_r=2).study.notes[0]
+    with pytest.raises(InputError, match="listed twice"):
+        prepare([sorted(tmp_path.glob("f*"))], t_r=2)
+
+
+def test_a_header_of_one_second_is_doubted(head, prepare):
+    assert "says 1 s" in prepare(head.image(t_r=1)).study.notes[0]
+    assert not prepare(head.image(t_r=1), t_r=1).study.notes
+
+
+def test_nibabels_afni_and_minc_samples():
+    assert open_run(data_path / "example4d+orig.HEAD").header_t_r == 3
+    with pytest.raises(InputError, match="MINC"):
+        open_run(data_path / "minc1_4d.mnc")

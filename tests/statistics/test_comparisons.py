@@ -139,3 +139,10 @@ def test_the_permutations_have_the_null_distribution_of_nilearns(n, pair):
     root_dof = np.sqrt(len(design.tested) - 1 - design.nuisance.shape[1])
     assert found[4] * root_dof == pytest.approx(abs(theirs["t"][0]), abs=1e-3)
     assert reference.ks_2samp(maxima * root_dof, theirs["h0_max_t"][0]).pvalue > 0.01
+
+
+def test_a_code_for_missing_is_no_age(planted):
+    table = planted.participants.copy()
+    table.loc["03", "age"] = -999
+    with pytest.warns(UserWarning, match="missing value: 03"):
+        assert compare(planted, "age", table).people == 15

@@ -69,6 +69,12 @@ def test_priors_name_their_components_in_a_fit(cohort):
     assert result.components["name"][match(cohort.group.maps, result.group.maps)[0][1]] == "real"
 
 
+def test_a_name_says_when_a_condition_deactivates(cohort):
+    design = pd.DataFrame({"faces": -cohort.group.time_courses[:, 1]})
+    result = tlsdl.fit(cohort.runs, 12, mask=cohort.mask, events=design, convolve=False)
+    assert result.components["name"][result.label()["component"][0]] == "faces (deactivated)"
+
+
 def test_shared_time_courses_do_not_make_chance_look_like_support():
     cohort = simulate(rho=3, subjects=12, frames=120, side=20, own=(), noise=0.1, outlier_frames=())
     rng = np.random.default_rng(0)

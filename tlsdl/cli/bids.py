@@ -73,6 +73,13 @@ def from_bids_app(arguments: list[str]) -> list[str]:
     return words
 
 
+def _without_events(dataset: "Dataset", events: dict[str, list[Any]]) -> list[str]:
+    """The runs that have no events file, though others of their task do."""
+    pairs = [pair for name, runs in dataset.subjects.items() for pair in zip(runs, events[name])]
+    tasks = {run.entities.get("task") for run, file in pairs if file}
+    return [run.files[0].name for run, file in pairs if not file and run.entities.get("task") in tasks]
+
+
 def bids(
     bids_dir: Annotated[Path, typer.Argument(metavar="BIDS_DIR", help="A raw or fMRIPrep-style folder.")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.")],
@@ -110,14 +117,16 @@ def bids(
         if "AROMA" in dataset.entities.get("desc", "") and options["confounds"]:
             options.setdefault("confound_strategy", "ica_aroma")  # Motion regressors would put the noise back.
         if reading.mask is None:
-            with Workers(running.n_jobs, None, progress=True) as workers:
-                options["mask"] = dataset.mask(workers)
+            options["mask"] = dataset.mask(running.n_jobs, progress=True)
         return options
 
     def compute() -> "Result":
         events = None if selection.events == "ignore" else dataset.events(selection.raw_dir)
         if events is None and selection.events == "priors":
             raise InputError(f"--events priors: no events file was found for {bids_dir}. Give --raw-dir.")
+        if events and (lacking := _without_events(dataset, events)):
+            notes.append(f"These runs have no events file, and so count as having no events: {listing(lacking)}.")
+            warnings.warn(notes[-1], stacklevel=1)
         options = model.arguments() | cleaning()
         options["temporal_priors" if selection.events == "priors" else "events"] = events
         with running.arguments() as resources:

@@ -96,7 +96,7 @@ def apply(
 ) -> None:
     """Find the networks of a saved result, or of your own atlas, in new people.
 
-    A result's own mask and cleaning are used again, apart from the options that you give.
+    A result's own mask is used again, and its cleaning, apart from the options that you give.
     """
 
     def compute() -> "Result":

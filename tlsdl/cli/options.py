@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, is_dataclass
+from fractions import Fraction
 from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,6 +40,13 @@ def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
     gathered.__signature__ = signature  # type: ignore[attr-defined]
     gathered.__annotations__ = {p.name: p.annotation for p in spread}
     return gathered
+
+
+def _fraction(text: str) -> float:
+    try:
+        return float(Fraction(text))
+    except (ValueError, ZeroDivisionError) as error:
+        raise typer.BadParameter(f"{text!r} is not a number such as 0.01 or 1/128.") from error
 
 
 def split(values: list[str] | None) -> list[str]:
@@ -80,7 +88,9 @@ class Reading:
         float | None, _reading("--t-r", "--tr", help="Seconds between frames; by default the sidecar's or header's.")
     ] = None
     smoothing_fwhm: Annotated[float | None, _reading(help="Spatial smoothing, in mm; none by default.")] = None
-    high_pass: Annotated[float | None, _reading(help="In Hz; 1/150 for images by default, and 0 for none.")] = None
+    high_pass: Annotated[
+        float | None, _reading(parser=_fraction, metavar="HZ", help="1/150 for images by default, and 0 for none.")
+    ] = None
     low_pass_fwhm: Annotated[
         float | None, _reading(help="Temporal smoothing, in seconds; 1 for images by default, and 0 for none.")
     ] = None

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import tlsdl
-from tlsdl.cli.options import Jobs, Out, Overwrite, Saved, split
+from tlsdl.cli.options import Jobs, Out, Overwrite, Saved
 from tlsdl.errors import InputError
 
 
@@ -50,7 +50,7 @@ def denoise(
 
     result = tlsdl.load(folder)
     files = denoising.denoise(
-        result, runs or None, typed_rows(result, split(noise)) or None, out,
+        result, runs or None, typed_rows(result, noise or []) or None, out,
         aggressive=aggressive, overwrite=overwrite, n_jobs=n_jobs, progress=True,
     )  # fmt: skip
     typer.echo(f"Wrote {len(files)} denoised file{'s' * (len(files) != 1)} in {out}.")

@@ -17,7 +17,7 @@ Measure = StrEnum("Measure", ["amplitudes", "connectivity", "partial", "task", "
 Units = StrEnum("Units", ["auto", "percent", "data", "sd"])
 
 UnitsOption = Annotated[Units, Option(help="How subjects come to one scale; auto is percent of baseline if it exists.")]
-Contrast = Annotated[list[str] | None, Option(help='Conditions to compare, as "face + cat - house". May be repeated.')]
+Contrast = Annotated[list[str] | None, Option(help='As "face + cat - house"; each side is a mean. Repeatable.')]
 
 
 def stats(
@@ -59,7 +59,7 @@ def compare(
     measure: Annotated[
         list[Measure] | None, Option(help="May be repeated; by default amplitudes, connectivity and maps.")
     ] = None,
-    component: Annotated[list[str] | None, Option(help="A name, or a number from 1. May be repeated.")] = None,
+    component: Annotated[list[str] | None, Option(help="Names, or numbers from 1, as in 2,5,9.")] = None,
     whole_brain: Annotated[bool, Option("--whole-brain", help="Test maps outside their networks too.")] = False,
     contrast: Contrast = None,
     units: UnitsOption = Units.auto,
@@ -81,6 +81,9 @@ def compare(
     measures = measures or (["task"] if by is None or contrast else ["amplitudes", "connectivity", "maps"])
     if by is None and (participants is not None and not measure and not contrast):
         raise InputError("Name the column of the participants table to compare, as in --by group.")
+    for option, given, needed in ("--contrast", contrast, "task"), ("--whole-brain", whole_brain, "maps"):
+        if given and needed not in measures:
+            raise InputError(f"{option} is for --measure {needed}. Add that, or leave the option out.")
     options: dict[str, Any] = {
         "covariates": split(covariates),
         "groups": split(groups) if groups and len(groups) == 1 else groups,  # Given twice, names may hold commas.
@@ -114,11 +117,12 @@ def label(
     from tlsdl.labelling import label as name_components
     from tlsdl.outputs.layout import REPORT
     from tlsdl.outputs.loading import load
+    from tlsdl.outputs.saving import counted_from_one
 
     result = load(folder)
     found = name_components(result, templates, task=task)
     result.save(folder, overwrite=True, report=(folder / REPORT).exists())
-    typer.echo(found.assign(component=found["component"] + 1).round(2).to_string(index=False))
+    typer.echo(counted_from_one(found).round(2).to_string(index=False))
 
 
 def _contrasts(texts: list[str] | None) -> dict[str, dict[str, float]] | None:
@@ -127,5 +131,7 @@ def _contrasts(texts: list[str] | None) -> dict[str, dict[str, float]] | None:
     for text in texts or []:
         parts = ["+", *re.split(r"\s+([+-])\s+", text.strip())]
         signs, names = parts[::2], parts[1::2]
+        if len(set(names)) < len(names):
+            raise InputError(f"--contrast {text!r} names a condition twice.")
         contrasts[text] = {name: float(f"{sign}1") / signs.count(sign) for sign, name in zip(signs, names)}
     return contrasts or None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ def parse_name(name: str) -> tuple[dict[str, str], str, str]:
 
     A name that does not follow BIDS has no entities, and all that precedes its extension is the suffix.
     """
+    name = re.sub(r"(_hemi-[LR])(\.func\.gii)$", r"\1_bold\2", name)  # Early fMRIPrep gave these no suffix.
     head, mark, tail = name.rpartition("_")
     suffix, dot, extension = tail.partition(".")
     pairs = [part.partition("-") for part in head.split("_")] if head else []

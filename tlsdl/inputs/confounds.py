@@ -145,8 +145,8 @@ def _select(table: pd.DataFrame, term: str, path: Path | None) -> list[Any]:
         _select(table, base, path)
         return [term]
     raise InputError(
-        f"{tables.origin(table)} has no confound {term!r}. Choose a strategy ({', '.join(STRATEGIES)}) whose "
-        f"columns it has, or some of its columns: {listing(table.columns)}."
+        f"{tables.origin(table)} has no confound {term!r}. Choose a strategy ({', '.join(STRATEGIES)}, scrub) "
+        f"whose columns it has, or some of its columns: {listing(table.columns)}."
     )
 
 

@@ -26,7 +26,10 @@ _FORMATS = {".nii.gz": "nifti", ".nii": "nifti", ".dtseries.nii": "cifti", ".fun
 _ABSENT = "none"
 _OBVIOUS = {"echo": (_ABSENT,), "part": (_ABSENT, "mag"), "desc": ("preproc", _ABSENT)}
 _OPTIONS = {"sub": "participant-label", "ses": "session", "task": "task", "run": "run", "space": "space"}
-_NATIVE = (_ABSENT, "T1w", "T2w", "anat", "func", "boldref", "fsnative", "individual", "orig", "scanner")
+_NATIVE = (
+    *(_ABSENT, "T1w", "T2w", "anat", "func", "boldref", "fsnative"),
+    *("individual", "orig", "scanner", "run", "session", "subject"),
+)
 
 
 @dataclass(frozen=True)
@@ -114,11 +117,15 @@ class Dataset:
         events = self.each(find)
         return events if any(map(any, events.values())) else None
 
-    def mask(self, workers: Workers) -> Any:
+    def mask(self, n_jobs: int | None = None, progress: bool = False) -> Any:
         """The voxels in at least half of the brain masks; None for surfaces and where `fit`'s own mask is the same.
 
         It is made from everyone in the folder, so that jobs on different participants can share their work.
         """
+        with Workers(n_jobs, progress=progress) as workers:
+            return self._mask(workers)
+
+    def _mask(self, workers: Workers) -> Any:
         chosen = [run for runs in self.subjects.values() for run in runs]
         if self.entities["format"] != "nifti":
             return None

@@ -53,12 +53,19 @@ def _rows(path: Path) -> dict[int, list[str]]:
     separator = next((mark for mark in "\t;," if 2 * sum(mark in line for line in filled) > len(filled)), " ")
     if separator == " ":
         lines = [line.strip() for line in lines]
+    if separator == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:
+        # BIDS quotes only text that holds a tab, so here a lone quotation mark is part of its cell.
+        lines = ["\t".join(map(_quoted, line.split("\t"))) if '"' in line else line for line in lines]
     reader = csv.reader(io.StringIO("\n".join(lines)), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unmatched quote.") from error
     return {line: row for line, row in rows if any(row)}
+
+
+def _quoted(cell: str) -> str:
+    return cell.strip() if re.fullmatch(r'\s*"([^"]|"")*"\s*', cell) else '"' + cell.replace('"', '""') + '"'
 
 
 def _take_header(rows: dict[int, list[str]]) -> list[str] | None:
@@ -97,7 +104,8 @@ def _with_decimal_points(table: pd.DataFrame, path: Path) -> pd.DataFrame:
         if all(map(_THOUSANDS.fullmatch, points)) and (grouped := list(filter(_THOUSANDS.fullmatch, cells))):
             # A program that pads 1.2 to 1.200 would not write 800 for 800.000.
             padded = any(cell.endswith("0") for cell in grouped) and any(re.fullmatch(r"\d{3}", c) for c in cells)
-            if "." in grouped[0] and (padded or any(decimal)):
+            is_bids = path.name.endswith("_events.tsv")  # Its points are decimal by rule.
+            if "." in grouped[0] and (padded or any(decimal)) and not is_bids:
                 raise InputError(
                     f"{path}, line {table.index[cells.index(grouped[0])]}: the point in {grouped[0]!r} may mark "
                     "decimals or thousands. Save the table with decimal points and no thousands separators."

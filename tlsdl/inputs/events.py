@@ -51,7 +51,8 @@ def read_task(source: Any, n_frames: int, t_r: float | None, convolve: bool = Tr
         what = tables.origin(table)
         if tables.find_column(table, *_ONSET, *_DURATION, "trial_type") is not None:
             events = _bids_events(table)
-        elif is_path(source) and _is_three_columns(table, n_frames):
+        elif is_path(source) and Path(source).suffix != ".1D" and _is_three_columns(table, n_frames):
+            # AFNI's .1D files hold a row of onsets for each run, and may well have three.
             events = _three_columns(source, Path(source).stem)
         else:
             return Task(_regressors(table, n_frames, t_r, convolve), None)
@@ -111,12 +112,17 @@ def _bids_events(table: pd.DataFrame) -> pd.DataFrame:
             "onset": tables.numbers(table, onset),
             "duration": tables.numbers(table, duration),
             "trial_type": "task" if kind is None else tables.categories(table, kind).to_numpy(),
-            "modulation": 1.0 if weight is None else tables.numbers(table, weight),
+            "modulation": 1.0 if weight is None else tables.numbers(table, weight, missing=True),
         }
     )
     if len(events) and events["trial_type"].isna().all():
         events["trial_type"] = "task"
     events = events.dropna(subset="trial_type").astype({"trial_type": str})
+    unknown = events["modulation"].isna()
+    if (partly := unknown & ~unknown.groupby(events["trial_type"]).transform("all")).any():
+        name = events["trial_type"][partly].iloc[0]
+        raise InputError(f"{tables.origin(table)}: only some {name!r} events have a modulation. Give all one, or none.")
+    events["modulation"] = events["modulation"].fillna(1.0)
     if len(events) < n_rows:
         message = f"{tables.origin(table)}: {n_rows - len(events)} rows with no onset or trial_type are left out."
         warnings.warn(message, stacklevel=2)

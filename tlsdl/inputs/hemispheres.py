@@ -49,7 +49,7 @@ def gifti_header(source: Any) -> GiftiHeader:
     raise InputError(f"{label} holds no data arrays. Give a GIFTI file with data.")
 
 
-def _side(name: str) -> str | None:
+def side_in(name: str) -> str | None:
     sides = _SIDE.findall(name)
     entity = re.search(r"hemi-([LR])", name)
     side = entity[1] if entity else sides[-1][0].upper() if sides else None
@@ -59,7 +59,7 @@ def _side(name: str) -> str | None:
 def structure_of(source: Any) -> str:
     """CortexLeft or CortexRight, from a GIFTI file's metadata or else its name; otherwise Other."""
     stated, path = gifti_header(source).meta.get("AnatomicalStructurePrimary", ""), path_of(source)
-    return stated if stated in HEMISPHERES else (path and _side(path.name)) or "Other"
+    return stated if stated in HEMISPHERES else (path and side_in(path.name)) or "Other"
 
 
 def pair_hemispheres(sources: Sequence[Any]) -> list[tuple[Any, ...]]:
@@ -100,7 +100,7 @@ def read_meshes(mesh: Any, structures: Sequence[str]) -> dict[str, Mesh]:
         return {}
     mesh = getattr(mesh, "parts", mesh)  # nilearn's PolyMesh
     if isinstance(mesh, Mapping):
-        named = [(name if name in structures else _side(name) or name, source) for name, source in mesh.items()]
+        named = [(name if name in structures else side_in(name) or name, source) for name, source in mesh.items()]
     else:
         sources = list(mesh) if isinstance(mesh, list | tuple) and not isinstance(mesh[0], np.ndarray) else [mesh]
         if len(sources) > len(structures):

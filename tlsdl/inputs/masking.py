@@ -48,6 +48,8 @@ def find_space(runs: Sequence[Run], mask: Any, mesh: Any, workers: Mapper, notes
             else _given_mask(mask, whole, notes)
         )
         assert isinstance(volume, Volume)
+        if first.guessed_sides:
+            notes.append("Analyze files do not say which side is left. The first voxel was taken to be on the right.")
         volume.background = _background(first, volume)
         return volume
     assert isinstance(first, ArrayRun)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,7 @@ from tlsdl.errors import InputError, listing
 from tlsdl.inputs.sources import is_path
 from tlsdl.inputs.tables import cell_text, find_column, origin, read_cells, require_column, typed
 
+_MISSING_CODES = (-9999, -999)
 ID_COLUMNS = ("participant_id", "participant", "subject_id", "sub_id", "subject", "sub", "id")
 
 
@@ -46,25 +47,39 @@ def align_participants(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFram
     A name matches with or without "sub-". Failing that, it matches the one label that is the same but for letter
     case or for the leading zeros that spreadsheets drop; and sub-01_ses-2 falls back on the row of sub-01.
     """
-    exact = {label: [row] for row, label in enumerate(table.index)}
-    loose: dict[str, list[int]] = {}
-    for row, label in enumerate(table.index):
-        loose.setdefault(_loosely(label), []).append(row)
     rows = []
     people: dict[int, str] = {}
-    for name in names:
-        label = participant_label(name)
-        if label not in exact and _loosely(label) not in loose:
-            label = label.partition("_ses-")[0]
-        found = exact.get(label) or loose.get(_loosely(label), [])
+    for name, (label, found) in zip(names, _candidates(table, names)):
         if len(found) != 1 or people.setdefault(found[0], label) != label:
             raise InputError(
-                f"{origin(table)} has no row that is clearly subject {name!r}'s. Its participants are "
-                f"{listing(table.index)}. Add the row, or spell the label as the subject's name."
+                f"{origin(table)} has no row that is clearly for subject {name!r}. Its participants are "
+                f"{listing(table.index)}. Spell the label as the subject's name, or add the row: with n/a in it, the "
+                "subject is left out."
             )
         rows.append(found[0])
     return table.iloc[rows].set_axis(pd.Index(names, name="participant"))
 
 
+def is_listed(table: pd.DataFrame, names: Sequence[str]) -> list[bool]:
+    """For each subject, whether any row could be theirs."""
+    return [bool(found) for _, found in _candidates(table, names)]
+
+
+def _candidates(table: pd.DataFrame, names: Sequence[str]) -> Iterator[tuple[str, list[int]]]:
+    exact = {label: [row] for row, label in enumerate(table.index)}
+    loose: dict[str, list[int]] = {}
+    for row, label in enumerate(table.index):
+        loose.setdefault(_loosely(label), []).append(row)
+    for label in map(participant_label, names):
+        if label not in exact and _loosely(label) not in loose:
+            label = label.partition("_ses-")[0]
+        yield label, exact.get(label) or loose.get(_loosely(label), [])
+
+
 def _loosely(label: str) -> str:
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", unicodedata.normalize("NFKC", label).casefold())
+
+
+def without_codes(table: pd.DataFrame) -> pd.DataFrame:
+    """With NaN for the numbers that phenotype tables use to mean missing."""
+    return table.mask(table.isin([*_MISSING_CODES, *map(str, _MISSING_CODES)]))

@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from tlsdl.arrays import Array
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs.preparation import Recipe
 from tlsdl.inputs.roster import Roster
 from tlsdl.inputs.runs import ArrayRun, Run
-from tlsdl.inputs.timing import find_start_time, find_t_r, read_censor
+from tlsdl.inputs.timing import find_start_time, find_t_r, may_be_placeholder, read_censor
 
 _FOR_IMAGES = {"high_pass": 1 / 150, "low_pass_fwhm": 1.0}
 _UNITS = {"high_pass": "Hz", "low_pass_fwhm": "seconds", "smoothing_fwhm": "mm", "max_displacement": "mm"}
 _FEWEST_DOF = 2
+_LITTLE_LEFT = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Plan:
 
     recipe: Recipe
     t_r: float | None
+    t_r_in_doubt: bool
     dof: int
     displacement: Array | None
     design: pd.DataFrame | None  # Cleaned, on the kept frames.
@@ -87,6 +89,7 @@ def plan_runs(
 
 def _plan_run(run: Run, t_r: Any, confounds: Any, censor: Any, events: Any, cleaning: dict[str, Any]) -> Plan:
     high_pass, low_pass_fwhm = cleaning["high_pass"] or 0, cleaning["low_pass_fwhm"] or 0
+    in_doubt = may_be_placeholder(run, t_r)
     t_r = find_t_r(run, t_r, needed=bool(high_pass or low_pass_fwhm))
     if t_r and high_pass * t_r >= 0.5:
         raise InputError(
@@ -101,7 +104,7 @@ def _plan_run(run: Run, t_r: Any, confounds: Any, censor: Any, events: Any, clea
         with _naming(run):
             table = read_confounds(confounds, run.n_frames, cleaning["confound_strategy"])
         values, displacement, kept = table.values, table.displacement, kept & ~table.censored
-    elif cleaning["confound_strategy"] is not None:
+    elif cleaning["confound_strategy"] not in (None, "none"):
         raise InputError(f"confound_strategy is set, and {run.label} has no confounds. Give its table in confounds.")
     if cleaning["max_displacement"]:
         if displacement is None:
@@ -117,13 +120,13 @@ def _plan_run(run: Run, t_r: Any, confounds: Any, censor: Any, events: Any, clea
             f"leaves {dof} degrees of freedom. Leave the run out, or censor and regress less."
         )
     if events is None:
-        return Plan(recipe, t_r, dof, displacement, None, None)
+        return Plan(recipe, t_r, in_doubt, dof, displacement, None, None)
     from tlsdl.inputs.events import read_task
 
     with _naming(run):
         task = read_task(events, run.n_frames, t_r, cleaning["convolve"], find_start_time(run))
     design = pd.DataFrame(cleaner.clean_regressors(task.design.to_numpy(float)[kept]), columns=task.design.columns)
-    return Plan(recipe, t_r, dof, displacement, design, task.events)
+    return Plan(recipe, t_r, in_doubt, dof, displacement, design, task.events)
 
 
 @contextmanager
@@ -138,3 +141,22 @@ def _naming(run: Run) -> Iterator[None]:
 def common_t_r(plans: list[Plan]) -> float | None:
     first = plans[0].t_r
     return first if first and all(abs((plan.t_r or 0) - first) <= 1e-3 * first for plan in plans) else None
+
+
+def plan_notes(names: list[str], plans: list[list[Plan]]) -> list[str]:
+    """What needs attention in these subjects' plans."""
+    notes = []
+    if mixed := [name for name, own in zip(names, plans) if not common_t_r(own) and any(plan.t_r for plan in own)]:
+        notes.append(f"The runs of {listing(mixed)} differ in repetition time. Each was cleaned with its own.")
+    if doubted := [name for name, own in zip(names, plans) if any(plan.t_r_in_doubt for plan in own)]:
+        notes.append(
+            f"The repetition time of {listing(doubted)} was taken from a header that says 1 s, which some programs "
+            "write by default. If that is wrong, give t_r (--t-r)."
+        )
+    left = [sum(plan.dof for plan in own) / sum(plan.recipe.run.n_frames for plan in own) for own in plans]
+    if drained := [name for name, share in zip(names, left) if share < _LITTLE_LEFT]:
+        notes.append(
+            f"Cleaning leaves as little as {min(left):.0%} of the degrees of freedom in {listing(drained)}, and takes "
+            "the networks' signal with it. Use fewer confounds, or censor less."
+        )
+    return notes

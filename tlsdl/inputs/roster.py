@@ -18,6 +18,7 @@ from tlsdl.inputs.sources import describe, is_image, is_path, path_of, stem_of
 from tlsdl.inputs.spaces.cifti import is_cifti
 from tlsdl.inputs.spaces.gifti import is_gifti
 
+_PAIRED = re.compile(r"\.(hdr|img|head|brik)(\.gz)?$", re.IGNORECASE)
 _SUBJECT = re.compile(r"(?:^|_)sub-([a-zA-Z0-9+]+)(?=[_.])")
 
 
@@ -160,13 +161,12 @@ def _refuse_disorder(labels: list[str]) -> None:
 
 
 def _refuse_repeats(runs: list[Run]) -> None:
-    """Both halves of an Analyze pair match the pattern `run.*`, and would count one run twice."""
+    """Both files of an Analyze or AFNI image match the pattern `run.*`, and would count its frames twice."""
     seen = set()
-    for run in runs:
-        if run.files and run.files[0].suffix in (".hdr", ".img"):
-            if run.files[0].with_suffix("") in seen:
-                raise InputError(f"{run.label} is listed twice. Give either the .hdr or the .img file of each pair.")
-            seen.add(run.files[0].with_suffix(""))
+    for file in (file for run in runs for file in run.files if _PAIRED.search(file.name)):
+        if (stem := _PAIRED.sub("", str(file))) in seen:
+            raise InputError(f"{stem} is listed twice. Give either the .hdr or the .img of each pair (.HEAD or .BRIK).")
+        seen.add(stem)
 
 
 def _refuse_namesakes(runs: list[Run]) -> None:

@@ -14,7 +14,7 @@ from tlsdl.arrays import Array
 from tlsdl.cohort import Scan, Shelf
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.masking import describe_space, find_space, require_fit
-from tlsdl.inputs.planning import Plan, common_t_r, plan_runs, resolve_cleaning
+from tlsdl.inputs.planning import Plan, common_t_r, plan_notes, plan_runs, resolve_cleaning
 from tlsdl.inputs.preparation import cache_keys, prepare_subject
 from tlsdl.inputs.roster import open_roster
 from tlsdl.inputs.spaces import Space
@@ -181,11 +181,7 @@ def open_study(
         convolve=convolve,
     )
     plans = plan_runs(roster, cleaning, t_r, confounds, censor, events)
-    notes: list[str] = []
-    if mixed := [
-        name for name, own in zip(roster.names, plans) if not common_t_r(own) and any(plan.t_r for plan in own)
-    ]:
-        notes.append(f"The runs of {listing(mixed)} differ in repetition time. Each was cleaned with its own.")
+    notes = plan_notes(roster.names, plans)
     if space is None:
         space = find_space(roster.runs, mask, mesh, workers, notes)
     elif mask is not None or mesh is not None:

@@ -101,6 +101,8 @@ def categories(table: pd.DataFrame, label: Any) -> pd.Series:
     cells = cells.mask(cells.isin(MISSING))
     spellings: dict[str, str] = {}
     for value in cells.dropna().unique():
+        if value.count('"') % 2:
+            raise InputError(f"{origin(table)}, column {label!r}: {value!r} has an unmatched quote. Remove it.")
         plain = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".")
         if spellings.setdefault(plain, value) != value:
             raise InputError(

@@ -66,6 +66,11 @@ def find_t_r(run: Run, given: Any, needed: bool) -> float | None:
     return None
 
 
+def may_be_placeholder(run: Run, given: Any) -> bool:
+    """Whether the time between frames rests on a header's 1 s, which FSL and Workbench also write when not told."""
+    return given is None and run.header_t_r == 1 and not {"RepetitionTime", "VolumeTiming"} & _metadata(run).keys()
+
+
 def read_censor(censor: Any, run: Run) -> Array:
     """A boolean for each frame, from booleans (True to leave out), or frame numbers from 0 or a file of those."""
     censored = np.zeros(run.n_frames, bool)

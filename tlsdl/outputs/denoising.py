@@ -10,13 +10,14 @@ import numpy as np
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError, listing
+from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.masking import describe_space, require_fit
 from tlsdl.inputs.roster import open_roster, open_run
 from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, Run, VolumeRun
 from tlsdl.inputs.sources import stem_of
 from tlsdl.inputs.spaces import Bare, Cifti, Gifti, Space, Volume
 from tlsdl.machine import require_memory
-from tlsdl.outputs.destination import Destination
+from tlsdl.outputs.destination import Destination, write_json
 from tlsdl.outputs.layout import subject_stems
 from tlsdl.result import Result
 from tlsdl.selection import component_rows
@@ -71,7 +72,10 @@ def denoise(
             own = (subject.frames["run"] == number).to_numpy()
             frames, kept = run.read(space), ~subject.frames["censored"].to_numpy()[own]
             regress_out(frames, subject.raw_time_courses[own], kept, noise, aggressive)
-            return run.write(frames, space, staging / stems[index], inputs[subject.name]["t_r"][number])
+            stem, t_r = staging / stems[index], inputs[subject.name]["t_r"][number]
+            if run.files and (metadata := sidecar(run.files[0])):  # It says when the first frame was taken.
+                write_json(Path(f"{stem}.json"), metadata | ({"RepetitionTime": t_r} if t_r else {}))
+            return run.write(frames, space, stem, t_r)
 
         for stem in stems:
             (staging / stem).parent.mkdir(parents=True, exist_ok=True)

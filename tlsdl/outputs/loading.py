@@ -29,6 +29,8 @@ def load(folder: str | PathLike[str]) -> Result:
         for field, name in layout.RESULT_TABLES.items():
             with _reading(folder / name):
                 tables[field] = read_table(folder / name, types[field])
+        if description["format_version"] > 1:  # Format 1 held rows from 0, as Python does.
+            tables["priors"]["component"] = tables["priors"]["component"].fillna(0).astype(int) - 1
         maps = {field: space.read_maps(folder / f"group_{end}") for field, end in layout.GROUP_MAPS.items()}
         components = tables.pop("components").sort_values("number", ignore_index=True)
         if components.pop("number").to_list() != list(range(1, len(maps["maps"]) + 1)):

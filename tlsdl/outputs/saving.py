@@ -87,6 +87,7 @@ def write_result(result: Result, destination: Destination, *, report: bool = Fal
         # The numbers let someone sort this table in a spreadsheet while marking noise.
         tables = {field: getattr(result, field).copy() for field in layout.RESULT_TABLES}
         tables["components"].insert(0, "number", np.arange(1, len(names) + 1))
+        tables["priors"] = counted_from_one(result.priors)
         types: dict[str, Any] = {f: write_table(folder / name, tables[f]) for f, name in layout.RESULT_TABLES.items()}
         description["types"] = types
         if group.time_courses is not None:
@@ -97,6 +98,11 @@ def write_result(result: Result, destination: Destination, *, report: bool = Fal
         warnings.warn(f"The result is saved in {destination.folder}, but without its report.", stacklevel=2)
         raise failure
     return destination.folder
+
+
+def counted_from_one(priors: pd.DataFrame) -> pd.DataFrame:
+    """`Result.priors` as files and the command line have it: with components' numbers, and none where unmatched."""
+    return priors.assign(component=(priors["component"] + 1).astype("Int64").mask(priors["component"] < 0))
 
 
 def _try_report(result: Result, path: Path) -> Exception | None:

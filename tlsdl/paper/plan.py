@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import partial
 from numbers import Integral, Real
-from typing import get_args
+from typing import ClassVar, get_args
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Settings:
     base_subjects : at most this many subjects lend their atoms and maps to the others.
     """
 
+    guided: ClassVar[bool] = False
     iterations: int = 30
     sample_voxels: int = 20_000
     base_subjects: int = 20

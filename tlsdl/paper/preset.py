@@ -85,6 +85,7 @@ class Paper(Block):
     """
 
     name: ClassVar[str] = "paper"
+    guided: ClassVar[bool] = True
     alpha: float = 150.0
     lambda3: float | None = None
     zeta2: int = 8

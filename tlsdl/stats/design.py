@@ -10,7 +10,7 @@ import pandas as pd
 from tlsdl.arrays import Array, unit
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
-from tlsdl.inputs.participants import align_participants, read_participants
+from tlsdl.inputs.participants import align_participants, read_participants, without_codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,9 @@ def make_design(
 ) -> Design:
     """See `compare`."""
     table = _table(names, participants)
+    named = [name for name in (by, pair, *covariates) if name and tables.find_column(table, name) is None]
+    if named and participants is None:
+        raise InputError(f"Give the participants table that has the column {named[0]!r}.")
     people = pd.Series([name.partition("_ses-")[0] for name in names], table.index)
     people = people if pair is None else tables.column(table, pair)
     columns = [tables.column(table, name) for name in covariates]
@@ -75,7 +78,7 @@ def _table(names: Sequence[str], participants: Any) -> pd.DataFrame:
     if participants is None:
         table = pd.DataFrame(index=list(names))
     else:
-        table = align_participants(read_participants(participants), names)
+        table = without_codes(align_participants(read_participants(participants), names))
     if tables.find_column(table, "session") is None and any("_ses-" in name for name in names):
         table["session"] = [name.partition("_ses-")[2].partition("_")[0] or None for name in names]
     return table
@@ -94,7 +97,7 @@ def _tested(table: pd.DataFrame, by: str, groups: Sequence[Any] | None) -> tuple
     if groups is None or len(wanted) != 2 or len(set(wanted) & set(levels)) != 2:
         raise InputError(
             f"{tables.origin(table)}: among these subjects, {by} has the values {listing(levels) or 'none'}. "
-            "A comparison needs two of them; name them in groups."
+            "Name exactly two of them in groups (--groups a,b)."
         )
     return column.map({wanted[0]: 1.0, wanted[1]: 0.0}).astype(float), f"{groups[0]} - {groups[1]}"
 
@@ -131,7 +134,7 @@ def _checked(design: Design) -> Design:
             nuisance = wider
     n, columns = len(nuisance), nuisance.shape[1] + 1
     if n < columns + 2:
-        raise InputError(" ".join([f"{n} people are too few for a model with {columns} terms.", *design.notes]))
+        raise InputError(" ".join([f"The model needs at least {columns + 2} people, and has {n}.", *design.notes]))
     if rank(np.column_stack([design.tested, nuisance])) < columns:
         cause = f"The effect ({design.description}) is the same in everyone, or follows from the covariates."
         raise InputError(" ".join([cause, "Remove the covariate that restates it.", *design.notes]))

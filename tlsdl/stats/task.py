@@ -26,6 +26,8 @@ def task_glm(result: Result, contrasts: Contrasts | None = None) -> pd.DataFrame
     for one unit of the regressor), its standard error, t, dof, z and a two-sided, uncorrected p. They are NaN where the
     network is absent, or the subject's events cannot tell the contrast from the rest of the design.
     """
+    if not isinstance(contrasts, Mapping | None):
+        raise InputError('contrasts gives each name its weights, as in {"faces": {"face": 1, "house": -1}}.')
     if result.settings["temporal_priors"]:
         warnings.warn(
             "These events guided the fit, so the model only describes it. For a test, fit with events instead of "

@@ -40,6 +40,7 @@ class CiftiRun(Run):
             self.slope, self.intercept = float(self._data.slope), float(self._data.inter)
         self.n_frames, self.n_columns = map(int, self._data.shape)
         self.header_t_r = float(axes[0].step) if axes[0].unit == "SECOND" else None
+        self._start = float(axes[0].start)
         self._digest = _digest_axis(axes[1])
         self._source = self.files[0] if images.is_streamable(self._data) and self.files else source
 
@@ -61,8 +62,8 @@ class CiftiRun(Run):
         return [self._data.file_like if images.is_streamable(self._data) else self._data]
 
     def write(self, frames: Array, space: Cifti, stem: Path, t_r: float | None) -> list[Path]:
-        path, series = Path(f"{stem}.dtseries.nii"), nib.cifti2.SeriesAxis(0, t_r or self.header_t_r or 1, len(frames))
-        return space.write_rows(frames, series, "ConnDenseSeries", path)
+        series = nib.cifti2.SeriesAxis(self._start, t_r or self.header_t_r or 1, len(frames))
+        return space.write_rows(frames, series, "ConnDenseSeries", Path(f"{stem}.dtseries.nii"))
 
 
 def _digest_axis(axis: Any) -> str:

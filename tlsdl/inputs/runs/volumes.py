@@ -7,16 +7,20 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.brikhead import AFNIHeader
 from nibabel.spatialimages import SpatialImage
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs import images
 from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, reorientation
+from tlsdl.inputs.hemispheres import side_in
 from tlsdl.inputs.runs.base import FRAMES_AT_ONCE, Run, in_chunks
 from tlsdl.inputs.sources import describe, path_of
 from tlsdl.inputs.spaces import Space, Volume
 from tlsdl.machine import require_memory
+
+_FEWEST_VERTICES = 600  # No scan is this many voxels wide, and fsaverage3 has 642.
 
 
 class VolumeRun(Run):
@@ -24,10 +28,12 @@ class VolumeRun(Run):
 
     def __init__(self, volumes: list[Any], label: str) -> None:
         first = volumes[0]
+        _require_volume(first, label)
         self.label = label if len(volumes) == 1 else f"the series that starts with {label}"
         self.files = [path for image in volumes if (path := path_of(image))]
         self.shape = tuple(map(int, (*first.shape, 1, 1)[:3]))
         self.affine, self.code = affine_of(first, label), code_of(first)
+        self.guessed_sides = _is_plain_analyze(first)
         self.n_frames = sum(count_volumes(image) for image in volumes)
         self._parts = [image.dataobj for image in volumes]
         self._affines = [affine_of(image, label) for image in volumes]
@@ -95,7 +101,25 @@ def count_volumes(image: Any) -> int:
     return prod(map(int, image.shape[3:]))
 
 
+def _require_volume(image: Any, label: str) -> None:
+    if isinstance(image, nib.Minc1Image):  # nibabel leaves its time axis first.
+        raise InputError(f"{label} is a MINC file. Convert it to NIfTI.")
+    path = path_of(image)
+    if path and side_in(path.name) and image.shape[1:2] == (1,) and image.shape[0] > _FEWEST_VERTICES:
+        raise InputError(f"{label} seems to be a FreeSurfer surface, stored as a volume. Convert it to .func.gii.")
+
+
+def _is_plain_analyze(image: Any) -> bool:
+    if not isinstance(image, nib.AnalyzeImage) or isinstance(image, nib.Nifti1Pair):
+        return False
+    path = path_of(image)
+    return path is not None and not path.with_suffix(".mat").exists()
+
+
 def _header_t_r(header: Any) -> float | None:
+    if isinstance(header, AFNIHeader) and "TAXIS_NUMS" in header.info:
+        seconds = {77001: 1e-3, 77002: 1.0}.get(header.info["TAXIS_NUMS"][2])
+        return seconds and float(header.info["TAXIS_FLOATS"][1]) * seconds
     if isinstance(header, nib.AnalyzeHeader):
         units = int(header["xyzt_units"]) & 0x38 if isinstance(header, nib.Nifti1Header) else 0
         step = float(header["pixdim"][4])

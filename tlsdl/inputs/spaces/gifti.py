@@ -85,7 +85,7 @@ class Gifti(Surface):
                     "Give maps on the data's meshes, with hemi-L or hemi-R in their names."
                 )
             own = [array.meta.get("Name", "") for array in image.darrays]
-            if image.labeltable.labels:
+            if _is_atlas(image):
                 rows, own = split_labels(rows[0], np.unique(rows[0]), image.labeltable.get_labels_as_dict())
             elif len(own) != len(rows) or not all(own):
                 own = numbered(re.sub("_?hemi-[LR]", "", stem_of(path)) if path else "template", len(rows))
@@ -93,7 +93,7 @@ class Gifti(Surface):
             block[:, self._parts[structure][0]] = rows
             blocks.append(block[:, self.mask])
             names.append(own)
-        if image.labeltable.labels:  # A label that both hemispheres use is one region.
+        if _is_atlas(image):  # A label that both hemispheres use is one region.
             merged: dict[str, Any] = {}
             for name, row in zip(sum(names, []), np.vstack(blocks)):  # noqa: RUF017
                 merged[name] = merged.get(name, 0) + row
@@ -101,6 +101,11 @@ class Gifti(Surface):
         if len({len(block) for block in blocks}) > 1:
             raise InputError(f"{label} and its other hemisphere hold different numbers of maps.")
         return np.sum(blocks, axis=0), names[0]
+
+
+def _is_atlas(image: Any) -> bool:
+    """Workbench gives plain maps a table too, with only the label 0."""
+    return any(label.key for label in image.labeltable.labels)
 
 
 def is_gifti(source: Any) -> bool:
