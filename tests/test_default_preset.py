@@ -7,7 +7,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import tlsdl
-from simulation import match, score, simulate
+from simulation import match, score, simulate, simulate_volumes
 
 SEED = 1000
 
@@ -175,6 +175,19 @@ def test_true_priors_help_and_unrelated_ones_are_overruled():
 @pytest.mark.parametrize("scenario", ["paper", "gaussian", "smooth"])
 def test_k1_is_estimated(scenario):
     assert abs(fit(simulate(scenario, seed=SEED), K1="auto").settings["K1"] - 12) <= 2
+
+
+def test_networks_too_weak_for_one_scan_are_counted_and_stable(tmp_path):
+    cohort = simulate_volumes(tmp_path, subjects=12, frames=120, voxel_size=9, sources=14, seed=SEED)
+    result = tlsdl.fit(cohort.runs, "auto", mask=cohort.mask, n_jobs=1)
+    assert abs(result.settings["K1"] - 14) <= 2
+    assert result.components["stability"].min() > 0.3
+
+
+def test_very_smooth_noise_does_not_add_up_to_stable_networks():
+    noise = gaussian_filter(np.random.default_rng(SEED).standard_normal((12, 80, 16, 16, 16)), 2.3, axes=(2, 3, 4))
+    result = tlsdl.fit(list(noise.reshape(12, 80, -1)), 6, mask=np.ones((16, 16, 16), bool), n_jobs=1)
+    assert not (result.components["stability"] > 0.1).any()
 
 
 @pytest.mark.parametrize("sigma", [0, 1, 2.5])

@@ -35,7 +35,8 @@ def remarks(result: Result, cohort: Cohort) -> list[str]:
     """Sentences for `Result.notes`."""
     components = result.components
     found, notes = components[components["prevalence"] > 0], []
-    if found.empty or not any(Spectrum.of(scan).signals for scan in cohort.scans):
+    stable = (components["stability"] >= UNSTABLE).any()
+    if found.empty or not (stable or any(Spectrum.of(scan).signals for scan in cohort.scans)):
         notes.append("Nothing in these scans rises above their own noise: no component should be read as a network.")
     else:
         notes += instability(result)

@@ -51,7 +51,8 @@ def _assign(patterns: list[str], scans: list[Path], option: str) -> list[Path]:
     files = [file for pattern in patterns for file in _expand(pattern)]
     shareable = option != "confounds"
     if all(map(_labels, [*files, *scans])):
-        assigned = [_by_labels(scan, files, option) for scan in scans]
+        labelled = [(file, _labels(file)) for file in files]
+        assigned = [_by_labels(scan, labelled, option) for scan in scans]
     elif len(files) == 1:
         assigned = files * len(scans)
     elif len(files) == len(scans):
@@ -72,9 +73,9 @@ def _labels(path: Path) -> dict[str, str]:
     return {entity: label for entity, label in parse_name(path.name)[0].items() if entity in SCAN_ENTITIES}
 
 
-def _by_labels(scan: Path, files: list[Path], option: str) -> Path:
+def _by_labels(scan: Path, files: list[tuple[Path, dict[str, str]]], option: str) -> Path:
     own = _labels(scan)
-    found = [file for file in files if all(own.get(entity, label) == label for entity, label in _labels(file).items())]
+    found = [file for file, its in files if all(own.get(entity, label) == label for entity, label in its.items())]
     if len(found) != 1:
         raise InputError(
             f"--{option} has {len(found)} files with the BIDS labels of {scan}. Give one. A file that several runs "

@@ -10,12 +10,14 @@ from tlsdl.cohort import Cohort, Scan
 from tlsdl.layers.lens import Lens
 from tlsdl.layers.penalties import near
 from tlsdl.layers.priors import from_templates, guides
+from tlsdl.layers.spectrum import noise_edge
 from tlsdl.layers.unmixing import purest_voxels, unmix, whitener
 
 
-def echo(scan: Scan, lens: Lens, basis: Array) -> Array:
+def echo(scan: Scan, lens: Lens, basis: Array, weighted: bool = True) -> Array:
     """One subject's term of `basis` · Σ ZᵀZ."""
-    Z = lens.blend(scan.scratch["Z"]) * scan.scratch["weights"]
+    Z = lens.blend(scan.scratch["Z"])
+    Z = Z * scan.scratch["weights"] if weighted else Z
     return (basis @ Z.T) @ Z
 
 
@@ -26,13 +28,32 @@ def principal(rows: Array) -> Array:
     return ((vectors[:, kept] / np.sqrt(power[kept])).T @ rows).astype(np.float32)
 
 
-def _iterate(cohort: Cohort, lens: Lens, basis: Array, passes: int) -> Array:
+def _echoes(cohort: Cohort, lens: Lens, basis: Array, weighted: bool = True) -> Array:
+    summed = np.zeros(basis.shape)  # In float64, so that the order of the subjects does not show.
+    for term in cohort.map(partial(echo, lens=lens, basis=basis, weighted=weighted), "Pooling subjects"):
+        summed += term
+    return summed
+
+
+def _iterate(cohort: Cohort, lens: Lens, basis: Array, passes: int, weighted: bool = True) -> Array:
     for _ in range(passes):
-        summed = np.zeros(basis.shape)  # In float64, so that the order of the subjects does not show.
-        for term in cohort.map(partial(echo, lens=lens, basis=basis), "Pooling subjects"):
-            summed += term
-        basis = principal(summed)
+        basis = principal(_echoes(cohort, lens, basis, weighted))
     return basis
+
+
+def pooled_signals(cohort: Cohort, lens: Lens, seed: int) -> Array:
+    """The directions (orthonormal rows) that stand above the noise of all scans together; at most 60.
+
+    A weak network is lost among one scan's eigenvalues, the more so if its noise is slow, but adds up over people.
+    """
+    rank = min(sum(len(scan.scratch["weights"]) for scan in cohort.scans), len(lens.voxels), 240)
+    start = np.random.default_rng(seed).standard_normal((3 * rank // 4 + 1, len(lens.voxels)), np.float32)
+    basis = _iterate(cohort, lens, start, 2, weighted=False)
+    power, vectors = descending_eigh(_echoes(cohort, lens, basis, weighted=False) @ basis.T)
+    floored = np.maximum(np.pad(power, (0, rank - len(power))), 1e-5 * power[0])
+    # Each scan's leading components hold more than their share of the smoothest noise.
+    edge = noise_edge(floored, steepness=1.4)
+    return vectors[:, : np.count_nonzero(floored > edge)].T.astype(np.float32) @ basis
 
 
 def pool(cohort: Cohort, lens: Lens, K1: int, seed: int, choose_keep: bool) -> tuple[Array, Lens]:

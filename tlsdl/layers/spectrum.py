@@ -11,6 +11,15 @@ _ROUNDING = 1e-5  # A float32 Gram matrix is noise below this share of its large
 _GAP = 1.8
 
 
+def noise_edge(power: Array, steepness: float = 1) -> float:
+    """The most that noise could reach among these falling, positive eigenvalues.
+
+    Near its edge, noise falls with the 2/3 power of rank (Onatski 2010), so extrapolate from a quarter and a half.
+    """
+    quarter, half = power[len(power) // 4], power[len(power) // 2]
+    return float(1.1 * quarter * (quarter / half) ** (steepness / (2 ** (2 / 3) - 1)))
+
+
 @dataclass(frozen=True)
 class Spectrum:
     """The eigenvalues of Y Yᵀ that are more than rounding.
@@ -27,11 +36,9 @@ class Spectrum:
     def of(cls, scan: Scan) -> "Spectrum":
         power = scan.cache["power"][: min(scan.dof, np.count_nonzero(scan.cache["scale"]))]
         floored = np.maximum(power, _ROUNDING * power[0])
-        # Near its edge, noise falls with the 2/3 power of rank (Onatski 2010): extrapolate from a quarter and a half.
-        quarter, half = floored[len(power) // 4], floored[len(power) // 2]
-        edge = 1.1 * quarter * (quarter / half) ** (1 / (2 ** (2 / 3) - 1))
+        edge = noise_edge(floored)
         gaps = np.flatnonzero(((floored[:-1] > _GAP * floored[1:]) & (floored[1:] < edge))[: len(power) // 4 + 1])
-        return cls(power[power > floored[0] * _ROUNDING], float(edge), int(gaps[-1]) + 1 if len(gaps) else 0)
+        return cls(power[power > floored[0] * _ROUNDING], edge, int(gaps[-1]) + 1 if len(gaps) else 0)
 
     @property
     def signals(self) -> int:

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tlsdl.arrays import Array, correlate, divide
+from tlsdl.arrays import Array, correlate, divide, lengths
 from tlsdl.cohort import Cohort, Scan
 from tlsdl.layers.consensus import Consensus
 from tlsdl.layers.lens import Lens
-from tlsdl.layers.pooling import echo, first_maps, principal
+from tlsdl.layers.pooling import echo, first_maps, pooled_signals, principal
 from tlsdl.layers.spectrum import Spectrum
 
 
@@ -30,29 +30,43 @@ def _above_noise(scan: Scan, courses: Array) -> Array:
     return divide(((signals.T @ courses) ** 2).sum(0), (courses**2).sum(0))
 
 
-def stability(cohort: Cohort, lens: Lens, basis: Array, consensus: Consensus, splits: int, seed: int) -> Array:
-    """The correlation of each map between random halves of the subjects, discounted where noise could give it.
+def agreement(cohort: Cohort, lens: Lens, basis: Array, consensus: Consensus, splits: int, seed: int) -> Array:
+    """The correlation of each map between random halves of the subjects.
 
-    Smooth noise also gives maps that recur, but they do not rise above the edge of the scans' own noise, and score 0.
-    Otherwise a network that no split finds in both halves, such as one person's own, has NaN.
+    It is NaN for a network that no split finds in both halves, such as one person's own.
     """
     maps, M = consensus.maps, len(cohort.scans)
-    present, strength = np.zeros((2, M, len(maps)))
+    if M == 1 or not splits or not len(maps):
+        return np.full(len(maps), np.nan)
+    # Ranking subjects by their data makes the halves independent of the order in which they were given.
+    ranks = np.argsort(np.argsort([scan.cache["power"][0] for scan in cohort.scans]))
+    sides = np.array([rng.permutation(M)[ranks] % 2 for rng in np.random.default_rng(seed).spawn(splits)])
+    sums = np.zeros((splits, 2, *basis.shape))
+    for own_sides, term in zip(sides.T, cohort.map(partial(echo, lens=lens, basis=basis), "Resampling subjects")):
+        for pair, side in zip(sums, own_sides):
+            pair[side] += term
+    halves = list(cohort.workers.map(partial(_relearned, maps=maps), sums.reshape(-1, *basis.shape), "Stability"))
+    present = np.array([np.isin(np.arange(len(maps)), own.rows) for own in consensus.people])
+    total, counted = np.zeros((2, len(maps)))
+    for side, first, second in zip(sides, halves[::2], halves[1::2]):
+        in_both = present[side == 0].any(0) & present[side == 1].any(0)
+        total += in_both * abs(np.diag(correlate(first, second)))
+        counted += in_both
+    return np.where(counted > 0, divide(total, counted), np.nan)
+
+
+def stability(cohort: Cohort, lens: Lens, basis: Array, consensus: Consensus, splits: int, seed: int) -> Array:
+    """`agreement`, discounted where noise could give it.
+
+    Smooth noise also gives maps that recur. They rise above neither each scan's noise nor the cohort's, and score 0.
+    """
+    strength, having = np.zeros((2, len(consensus.maps)))
     for scan, own in zip(cohort.scans, consensus.people):
-        present[scan.index, own.rows], strength[scan.index, own.rows] = 1, _above_noise(scan, own.courses)
-    beyond_noise = np.minimum(divide(strength.sum(0), present.sum(0)) / 0.3, 1)
-    agreement, counted = np.zeros((2, len(maps)))
-    if M > 1 and splits and beyond_noise.any():
-        # Ranking subjects by their data makes the halves independent of the order in which they were given.
-        ranks = np.argsort(np.argsort([scan.cache["power"][0] for scan in cohort.scans]))
-        sides = np.array([rng.permutation(M)[ranks] % 2 for rng in np.random.default_rng(seed).spawn(splits)])
-        sums = np.zeros((splits, 2, *basis.shape))
-        for own_sides, term in zip(sides.T, cohort.map(partial(echo, lens=lens, basis=basis), "Resampling subjects")):
-            for pair, side in zip(sums, own_sides):
-                pair[side] += term
-        halves = list(cohort.workers.map(partial(_relearned, maps=maps), sums.reshape(-1, *basis.shape), "Stability"))
-        for side, first, second in zip(sides, halves[::2], halves[1::2]):
-            in_both = present[side == 0].any(0) & present[side == 1].any(0)
-            agreement += in_both * abs(np.diag(correlate(first, second)))
-            counted += in_both
-    return np.where((counted > 0) | (beyond_noise < 0.1), divide(agreement, counted) * beyond_noise, np.nan)
+        strength[own.rows] += _above_noise(scan, own.courses)
+        having[own.rows] += 1
+    beyond_noise = np.minimum(divide(strength, having) / 0.3, 1)
+    recurring = agreement(cohort, lens, basis, consensus, splits, seed)
+    if ((beyond_noise < 1) & ~(recurring < 0.3)).any():  # Otherwise a pass over the cohort could change little.
+        share = lengths(consensus.maps @ pooled_signals(cohort, lens, seed).T) ** 2
+        beyond_noise = np.maximum(beyond_noise, np.interp(share, [0.4, 0.8], [0, 1]))
+    return np.where(np.isnan(recurring) & (beyond_noise < 0.1), 0, recurring * beyond_noise)

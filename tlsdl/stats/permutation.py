@@ -13,7 +13,7 @@ from tlsdl.stats.design import Design
 
 _CHUNK = 1 << 20  # Values that one task fits.
 _NO_SPREAD = 1e-6
-_FEW = 10  # With fewer degrees of freedom, chance gives values of t that float32 cannot tell apart.
+_FEW = 4  # With fewer degrees of freedom, chance gives values of t that float32 cannot tell apart.
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ def permute(values: Array, design: Design, shuffles: Shuffles) -> tuple[Array, A
     # A missing value takes what the covariates predict, which knows nothing of the tested variable.
     tested = ~np.isnan(found[1])
     residuals = unit(adjusted[:, tested]).astype(shuffles.basis.dtype)
-    found[4, tested] = _statistic((shuffles.basis[0] @ residuals) ** 2)
+    # Small studies draw the observed order again, and rounding must not break that tie.
+    found[4, tested] = _statistic((shuffles.basis[0] @ residuals) ** 2 * (1 - 16 * np.finfo(residuals.dtype).eps))
     most = np.zeros(len(shuffles.distinct), residuals.dtype)
     _most_explained(np.ascontiguousarray(shuffles.distinct), residuals, most)
     return found, _statistic(most)[shuffles.drawn.ravel()]
@@ -105,8 +106,7 @@ def _most_explained(bases: Array, residuals: Array, most: Array) -> None:
 
 def familywise(statistic: Array, maxima: Array) -> Array:
     """The share of permutations, the observed order included, whose maximum reaches each statistic."""
-    # Small studies draw the observed order again, and rounding must not break that tie.
-    below = np.searchsorted(np.sort(maxima), statistic * (1 - 1e-4))
+    below = np.searchsorted(np.sort(maxima), statistic * (1 - 1e-6))
     return np.where(np.isnan(statistic), np.nan, 1 - below / (len(maxima) + 1))
 
 
