@@ -170,7 +170,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--studies", type=int, default=200, help="null studies")
     parser.add_argument("--planted", type=int, default=20, help="studies with planted effects")
-    parser.add_argument("--seed", type=int, default=1000, help="the first study's seed")
+    parser.add_argument("--seed", type=int, default=2000, help="the first study's seed")
     parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one for each core")
     args = parser.parse_args()
     seeds = range(args.seed, args.seed + args.studies)
