@@ -184,6 +184,24 @@ def test_networks_too_weak_for_one_scan_are_counted_and_stable(tmp_path):
     assert result.components["stability"].min() > 0.3
 
 
+def test_short_runs_of_a_large_cohort_do_not_keep_their_noise(tmp_path):
+    cohort = simulate_volumes(tmp_path, subjects=40, frames=120, voxel_size=9, sources=14, seed=SEED)
+    result = tlsdl.fit(cohort.runs, 14, mask=cohort.mask, resamples=0, n_jobs=1)
+    own = np.mean([match(truth.maps, found.maps)[1] for truth, found in zip(cohort.subjects, result.subjects)])
+    assert own > np.mean([match(truth.maps, result.group.maps)[1] for truth in cohort.subjects]) - 0.04
+
+
+def test_a_copied_scan_is_named():
+    runs = simulate(seed=SEED, subjects=3, side=20).runs
+    assert "very same data: 02, 04." in tlsdl.fit([*runs, runs[1].copy()], 6).notes[0]
+
+
+@pytest.mark.parametrize("shape", [(4, 50), (30, 2), (30, 5)])
+def test_k1_is_estimated_in_next_to_no_data(shape):
+    runs = list(np.random.default_rng(SEED).standard_normal((4, *shape)))
+    assert 1 <= tlsdl.fit(runs, "auto", mask=np.ones(shape[1], bool)).settings["K1"] < min(shape)
+
+
 def test_very_smooth_noise_does_not_add_up_to_stable_networks():
     noise = gaussian_filter(np.random.default_rng(SEED).standard_normal((12, 80, 16, 16, 16)), 2.3, axes=(2, 3, 4))
     result = tlsdl.fit(list(noise.reshape(12, 80, -1)), 6, mask=np.ones((16, 16, 16), bool), n_jobs=1)

@@ -11,7 +11,7 @@ import typer
 import tlsdl
 from tlsdl.cli.fitting import produce
 from tlsdl.cli.options import Model, Overwrite, Reading, Running, split
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 
 if TYPE_CHECKING:
     from tlsdl.inputs.dataset import Dataset
@@ -95,7 +95,6 @@ def bids(
     The group level does everything. The participant level only cleans and compresses runs into the work folder
     (OUT/work by default), one job for each participant if you like; a group level with the same options reuses them.
     """
-    from tlsdl.errors import listing
     from tlsdl.inputs.study import open_study
     from tlsdl.workers import Workers
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Scan, Shelf
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.masking import describe_space, find_space, require_fit
@@ -96,12 +96,7 @@ class Study:
             task = partial(prepare_subject, space=self.space, store=cache, **options)
             for _ in workers.map(task, list(zip(keys, recipes)), "Reading"):
                 pass
-            self._note_faults(np.array([cache[key]["faults"] for key in keys]))
-            if early := [name for name, key in zip(self.names, keys) if cache[key]["unsettled"].any()]:
-                self.notes.append(
-                    f"The signal had not settled in the first frames of {listing(early)}. They were regressed out, and "
-                    "count as outliers."
-                )
+            self._note_faults([cache[key] for key in keys])
             yield [self._prepared(at, cache[key], scratch[at], work_dir is None) for at, key in enumerate(keys)]
 
     def _prepared(self, index: int, cache: Shelf, scratch: Shelf, temporary: bool) -> Prepared:
@@ -128,9 +123,9 @@ class Study:
         scan = Scan(index, cache, scratch, run[kept], frame[kept], dof, common_t_r(plans), regressors)
         return Prepared(self.names[index], scan, pd.DataFrame(columns), events, temporary)
 
-    def _note_faults(self, faults: Array) -> None:
-        """`faults` has a row for each subject, from `prepare_subject`."""
-        notes = []
+    def _note_faults(self, caches: list[Shelf]) -> None:
+        """From what `prepare_subject` shelved."""
+        faults, notes = np.array([cache["faults"] for cache in caches]), []
         for counts, fault in (faults[:, 0], "hold NaN or infinity"), (faults[:, 1], "are constant"):
             if counts.any():
                 notes.append(
@@ -142,6 +137,17 @@ class Study:
             notes.append(
                 f"The runs of {listing(uneven)} differ in size by up to {faults[:, 2].max():.3g} times, "
                 "and were brought to one gain."
+            )
+        if early := [name for name, cache in zip(self.names, caches) if cache["unsettled"].any()]:
+            notes.append(
+                f"The signal had not settled in the first frames of {listing(early)}. They were regressed out, and "
+                "count as outliers."
+            )
+        spectra = pd.Index([cache["power"].tobytes() for cache in caches])
+        if copies := list(compress(self.names, spectra.duplicated(keep=False))):
+            notes.append(
+                f"Some subjects have the very same data: {listing(copies)}. Their noise then looks like a shared "
+                "network, and tests count them twice. Remove the copies."
             )
         self.notes += [note for note in notes if note not in self.notes]
 

@@ -17,6 +17,8 @@ _FEWEST_TO_HALVE = 4
 
 def count_networks(cohort: Cohort, most: int, seed: int) -> int:
     """From 1 to `most`: the networks that single scans show, or those that the cohort shows together if more."""
+    if most < 2:
+        return 1
     count = max(_in_scans(cohort, most, seed), _in_cohort(cohort, most, seed), 1)
     for scan in cohort.scans:
         del scan.scratch["Z"]

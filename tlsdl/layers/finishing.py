@@ -1,13 +1,19 @@
 """Layer 3, for one subject: outliers, and denoised maps and time courses."""
 
-import numpy as np
+from functools import partial
 
-from tlsdl.arrays import Array, gram_inverse, lengths, unit
+import numpy as np
+from scipy.fft import dct
+from scipy.ndimage import gaussian_filter1d
+
+from tlsdl.arrays import Array, divide, gram_inverse, lengths
 from tlsdl.cohort import Estimate, Scan
 from tlsdl.layers.courses import denoise
 from tlsdl.layers.lens import Lens, View
 from tlsdl.layers.maps import shrink, sparsify
 from tlsdl.layers.outliers import disturbances, jolts, split_outliers
+
+_cosines = partial(dct, axis=0, norm="ortho")
 
 
 def _flag(scan: Scan, courses: Array) -> Array:
@@ -19,11 +25,23 @@ def _flag(scan: Scan, courses: Array) -> Array:
     return flagged | disturbances(residual @ residual.T, scan.run, float(np.median((scores**2).sum(1))))
 
 
-def _held_out_noise(Y: Array, courses: Array, readers: Array, lens: Lens) -> Array:
+def _noise_spectrum(scan: Scan, courses: Array, readers: Array) -> Array:
+    """The residual's power in each cosine, made up for the share that the networks and the cleaning took."""
+    F = scan.cache["F"]
+    scores = F * np.sqrt(scan.cache["power"]) * courses.any(1, keepdims=True)
+    residual = _cosines(scores - courses @ (readers.T @ scores))
+    taken = np.vecdot(_cosines(courses), _cosines(readers)) + lengths(_cosines(F[:, scan.dof :])) ** 2
+    return divide(*gaussian_filter1d([lengths(residual) ** 2, np.maximum(1 - taken, 0)], len(F) / 30, axis=1))
+
+
+def _held_out_noise(scan: Scan, courses: Array, readers: Array, lens: Lens) -> Array:
     """The maps of half the frames less those of the others hold only noise. Quarters alternate, to cancel drift."""
-    contrast = readers * np.where(np.arange(len(Y)) * 4 // len(Y) % 2, 1, -1)[:, None]
+    contrast = readers * np.where(np.arange(len(courses)) * 4 // len(courses) % 2, 1, -1)[:, None]
     contrast -= readers @ (courses.T @ contrast)
-    return lens.project(unit(contrast) * lengths(readers, 0), Y)
+    # The contrast must avoid the networks' frequencies, and slow noise is strongest just there.
+    spectrum = _noise_spectrum(scan, courses, readers)
+    wanted, heard = (spectrum @ _cosines(A) ** 2 for A in (readers, contrast))
+    return lens.project(contrast * np.sqrt(divide(wanted, heard)), scan.cache["Y"])
 
 
 def finish(scan: Scan, group: View, lens: Lens, threshold: float) -> Estimate:
@@ -41,7 +59,9 @@ def finish(scan: Scan, group: View, lens: Lens, threshold: float) -> Estimate:
     calm = (raw - raw[~flagged].mean(0)) * ~flagged[:, None]
     readers[:, rows] = calm[:, rows] @ gram_inverse(calm[:, rows].T @ calm[:, rows])
     raw_maps = readers.T.astype(np.float32) @ Y
-    maps = sparsify(shrink(raw_maps, _held_out_noise(Y, calm, readers, lens), group, lens), lens, threshold, cap=0.13)
+    maps = sparsify(
+        shrink(raw_maps, _held_out_noise(scan, calm, readers, lens), group, lens), lens, threshold, cap=0.13
+    )
 
     outliers[:, rows] = split_outliers(raw[:, rows], flagged, scan.run)
     others = scan.scratch["others"][:, rows] if "others" in scan.scratch else None

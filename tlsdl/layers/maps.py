@@ -29,7 +29,8 @@ def shrink(maps: Array, noise: Array, view: View, lens: Lens) -> Array:
         np.clip(1 - divide(lengths(chance) ** 2, lengths(difference) ** 2), 0, 1)
         for chance, difference in zip(noise, lens.bands(maps) - gain[:, None] * view.bands)
     )
-    fine *= lens.keep if lens.sigma else 1
+    # A small share may be only an error in the noise's size, and would let much noise in.
+    fine *= np.clip((fine - 0.1) / 0.2, 0, 1) * (lens.keep if lens.sigma else 1)
     difference = np.empty(maps.shape[::-1], np.float32).T  # The layout in which smoothing is fastest.
     _combine(maps, np.ones_like(gain), group, -gain, difference)
     difference = smooth(difference, lens.neighbours, lens.sigma, overwrite=True)
