@@ -34,14 +34,14 @@ def _noise_spectrum(scan: Scan, courses: Array, readers: Array) -> Array:
     return divide(*gaussian_filter1d([lengths(residual) ** 2, np.maximum(1 - taken, 0)], len(F) / 30, axis=1))
 
 
-def _held_out_noise(scan: Scan, courses: Array, readers: Array, lens: Lens) -> Array:
+def _held_out_noise(scan: Scan, Y: Array, courses: Array, readers: Array, lens: Lens) -> Array:
     """The maps of half the frames less those of the others hold only noise. Quarters alternate, to cancel drift."""
-    contrast = readers * np.where(np.arange(len(courses)) * 4 // len(courses) % 2, 1, -1)[:, None]
+    contrast = readers * np.where(np.arange(len(Y)) * 4 // len(Y) % 2, 1, -1)[:, None]
     contrast -= readers @ (courses.T @ contrast)
     # The contrast must avoid the networks' frequencies, and slow noise is strongest just there.
     spectrum = _noise_spectrum(scan, courses, readers)
     wanted, heard = (spectrum @ _cosines(A) ** 2 for A in (readers, contrast))
-    return lens.project(contrast * np.sqrt(divide(wanted, heard)), scan.cache["Y"])
+    return lens.project(contrast * np.sqrt(divide(wanted, heard)), Y)
 
 
 def finish(scan: Scan, group: View, lens: Lens, threshold: float) -> Estimate:
@@ -59,9 +59,8 @@ def finish(scan: Scan, group: View, lens: Lens, threshold: float) -> Estimate:
     calm = (raw - raw[~flagged].mean(0)) * ~flagged[:, None]
     readers[:, rows] = calm[:, rows] @ gram_inverse(calm[:, rows].T @ calm[:, rows])
     raw_maps = readers.T.astype(np.float32) @ Y
-    maps = sparsify(
-        shrink(raw_maps, _held_out_noise(scan, calm, readers, lens), group, lens), lens, threshold, cap=0.13
-    )
+    noise = _held_out_noise(scan, Y, calm, readers, lens)
+    maps = sparsify(shrink(raw_maps, noise, group, lens), lens, threshold, cap=0.13)
 
     outliers[:, rows] = split_outliers(raw[:, rows], flagged, scan.run)
     others = scan.scratch["others"][:, rows] if "others" in scan.scratch else None
