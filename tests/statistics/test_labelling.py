@@ -72,7 +72,8 @@ def test_priors_name_their_components_in_a_fit(cohort):
 def test_a_name_says_when_a_condition_deactivates(cohort):
     design = pd.DataFrame({"faces": -cohort.group.time_courses[:, 1]})
     result = tlsdl.fit(cohort.runs, 12, mask=cohort.mask, events=design, convolve=False)
-    assert result.components["name"][result.label()["component"][0]] == "faces (deactivated)"
+    (row,) = result.label()["component"]
+    assert result.components["name"][row] == "faces (deactivated)"
 
 
 def test_shared_time_courses_do_not_make_chance_look_like_support():
