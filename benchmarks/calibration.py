@@ -76,7 +76,8 @@ def fit_study(seed: int, planted: bool = False) -> Study:
         if planted:
             Y += _planted(cohort, m, events[m], in_b[m])
         runs.append((Y + 100) * (1 + in_b[m]) * rng.uniform(0.8, 1.2))
-    result = tlsdl.fit(runs, len(_SOURCES), mask=cohort.mask, t_r=_T_R, high_pass=1 / 150, events=events, n_jobs=1)
+    named = {f"{number:02}": Y for number, Y in enumerate(runs, 1)}
+    result = tlsdl.fit(named, len(_SOURCES), mask=cohort.mask, t_r=_T_R, high_pass=1 / 150, events=events, n_jobs=1)
     result.subjects = Subjects(result.subjects.names, list(result.subjects).__getitem__)  # Load them only once.
     columns = {"group": np.array(["a", "b"])[in_b], "age": age, "person": person}
     participants = pd.DataFrame(columns, result.subjects.names)

@@ -16,7 +16,7 @@ from tlsdl.errors import InputError, listing
 from tlsdl.inputs.spaces import Grid, Space
 from tlsdl.result import Result
 from tlsdl.stats.networks import usable_rows
-from tlsdl.stats.task import fit_design
+from tlsdl.stats.task import fit_design, has_task
 
 _LIKENESS, _FLOORS, _FLOORS_ON_GRID = (0.2, 0.4, 0.6, 1), (0.45, 0.75, 0.85, 1), (0.3, 0.3, 0.85, 1)
 _LEAST_TEMPORAL = 0.1  # In a large study nearly every network follows the task a little.
@@ -30,12 +30,12 @@ def label(result: Result, templates: Any = None, *, task: bool = True) -> pd.Dat
     `templates` are what `tlsdl.fit` takes as `spatial_priors`. With `task`, the conditions of the fit's `events` are
     tried too. Components that already have a name keep it.
     """
-    has_task = task and result.subjects[0].design is not None
-    if templates is None and not has_task:
+    task = task and has_task(result)
+    if templates is None and not task:
         raise InputError("There is nothing to label with. Give templates, or fit with events.")
     if templates is not None:
         _record(result, match_templates(result.group.dense_maps, *result.space.sample(templates), result.space))
-    if has_task:
+    if task:
         name_by_task(result)
     return result.priors
 

@@ -10,11 +10,13 @@ import numpy as np
 
 from tlsdl.assembly import assemble
 from tlsdl.cohort import Cohort, Method
-from tlsdl.errors import ConvergenceWarning, InputError
+from tlsdl.errors import ConvergenceWarning, InputError, listing
+from tlsdl.inputs.sources import is_path, one_path
 from tlsdl.inputs.study import Study, open_study
 from tlsdl.layers.counting import count_networks
 from tlsdl.layers.fixed import Fixed
 from tlsdl.layers.preset import Default
+from tlsdl.outputs.loading import load
 from tlsdl.quality import instability
 from tlsdl.result import Result
 from tlsdl.workers import Workers
@@ -126,10 +128,11 @@ def apply(
 ) -> Result:
     """Find known networks in people who were not in the fit. Nobody's result depends on who else is given.
 
-    `model` is a `Result`, whose voxels and cleaning are reused, or a fixed atlas: a 4-D image of maps, a 3-D image of
-    labels, or an array (networks × voxels). `options` are `fit`'s for reading and cleaning. The components keep the
-    model's order, signs and names.
+    `model` is a `Result` or its folder, whose voxels and cleaning are reused, or a fixed atlas: a 4-D image of maps, a
+    3-D image of labels, or an array (networks × voxels). `options` are `fit`'s for reading and cleaning. The components
+    keep the model's order, signs and names.
     """
+    model = load(model) if is_path(model) and one_path(model).is_dir() else model
     fitted = isinstance(model, Result)
     if fitted:
         _require_confounds(model, options)
@@ -171,7 +174,7 @@ def _decompose(
         shortest = min(prepared, key=lambda person: person.scan.dof)
         most = min(shortest.scan.dof - 1, cohort.n_voxels - 1)
         count = count_networks(cohort, min(most, _MOST_AUTOMATIC), seed) if K1 == "auto" else int(K1)
-        if count > most:
+        if count > most and not isinstance(method, Fixed):
             raise InputError(
                 f"These data hold at most {most} networks, not {count}: subject {shortest.name} has "
                 f"{shortest.scan.dof} independent frames after cleaning, on {cohort.n_voxels} voxels. Lower K1."
@@ -190,6 +193,11 @@ def _decompose(
     if not getattr(method, "guided", True) and (templates is not None or recorded["temporal_priors"]):
         result.settings["temporal_priors"] = False
         result.notes.append(f"The {method.name} method takes no guidance from priors. They only name its networks.")
+    if short := [person.name for person in prepared if person.scan.dof <= count]:
+        result.notes.append(
+            f"The atlas has more maps than {listing(short)} have independent frames. Their time courses and amplitudes "
+            "are sound, but their maps are the atlas's own, and their partial correlations mean nothing."
+        )
     for step, outcome in result.convergence.items():
         if not outcome.converged:
             result.notes.append(f"The {step} did not converge. {outcome.advice}")

@@ -14,6 +14,7 @@ from urllib.parse import quote
 from uuid import uuid4
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from tlsdl.arrays import Array
 from tlsdl.cohort import Shelf
@@ -24,6 +25,7 @@ MOST_BYTES_IN_MEMORY = 400_000_000
 MOST_SUBJECTS_IN_MEMORY = 50
 _SMALLEST_MAPPED = 1 << 16  # Smaller files are read whole: that is quicker, and holds no file open.
 _PARSING = threading.Lock()  # NumPy parses headers with `ast`, which is not thread-safe in Python 3.11.
+_CHECKSUMS = "checksums.txt"
 _REMEDY = "Give work_dir (--work-dir) a folder that you can write to, on a disk with room."
 
 
@@ -118,6 +120,18 @@ class Cache:
     def __getitem__(self, key: str) -> Shelf:
         return self._held[key] if self.folder is None else DiskShelf(self.folder / key)
 
+    def holds_intact(self, key: str) -> bool:
+        """Like `in`, but an entry that a crash, a purge or a bad disk has damaged is removed."""
+        if self.folder is None or self.staging is None or self.staging == self.folder or key not in self:
+            return key in self
+        entry = self.folder / key
+        with suppress(OSError):
+            if (entry / _CHECKSUMS).read_bytes() == _checksums(entry):
+                return True
+        with suppress(OSError):  # Another fit may have been first.
+            entry.rename(self.staging / uuid4().hex)
+        return False
+
     def require_access(self) -> None:
         """Call this on a worker before it reads anything."""
         if self.staging is not None and not self.staging.exists():
@@ -133,6 +147,8 @@ class Cache:
             shelf[name] = array
         if isinstance(shelf, DiskShelf) and self.folder is not None:
             try:
+                if self.folder != self.staging:  # Only a work folder's entries are used by later fits.
+                    (shelf.folder / _CHECKSUMS).write_bytes(_checksums(shelf.folder))
                 shelf.folder.rename(self.folder / key)
             except OSError:
                 if key not in self:  # Otherwise another fit was first, and may be using its entry by now.
@@ -142,6 +158,17 @@ class Cache:
     def clear_memory(self) -> None:
         for shelf in self._held.values():
             shelf.clear()
+
+
+def _checksums(entry: Path) -> bytes:
+    lines = []
+    for path in sorted(entry.glob("*.npy")):
+        checksum = 0
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                checksum = crc32(block, checksum)
+        lines.append(f"{checksum:08x} {path.name}\n")
+    return "".join(lines).encode()
 
 
 @contextmanager

@@ -98,8 +98,8 @@ def study(tmp_path_factory, write_run):
         write_run(derived / f"{scan}_run-1_space-MNI152Lin_desc-preproc_bold.nii.gz", number)
         mask = np.pad(np.ones((7 - number, 6, 4), np.uint8), ((1, 1 + number), (1, 1), (0, 0)))
         nib.Nifti1Image(mask, AFFINE).to_filename(derived / f"{scan}_run-1_space-MNI152Lin_desc-brain_mask.nii.gz")
-        columns = [*MOTION, "csf", "white_matter", "global_signal"]
-        table = pd.DataFrame(np.random.default_rng(99 + number).normal(0, 0.01, (FRAMES, 9)), columns=columns)
+        columns = [*MOTION, "csf", "white_matter", "global_signal", "std_dvars", "framewise_displacement"]
+        table = pd.DataFrame(np.random.default_rng(99 + number).normal(0, 0.01, (FRAMES, 11)), columns=columns)
         table["non_steady_state_outlier00"] = np.eye(FRAMES)[0]
         table.to_csv(derived / f"{scan}_run-1_desc-confounds_timeseries.tsv", sep="\t", index=False)
     for root in raw, derived:

@@ -94,7 +94,9 @@ def test_the_usual_version_needs_no_choice(folder, usual, other):
 
 def test_a_choice_that_leaves_someone_out_says_so(folder):
     root = folder("sub-1_task-x_space-A_bold.nii", "sub-2_task-x_space-B_bold.nii")
-    assert open_dataset(root, {"space": ["A"]}).left_out == ["2"]
+    (root / "sub-3").mkdir()  # As DataLad leaves a subdataset that was not installed.
+    with pytest.warns(UserWarning, match="Left out.*: 2, 3"):
+        open_dataset(root, {"space": ["A"]})
 
 
 def test_hemispheres_pair_and_copies_are_refused(folder):

@@ -11,8 +11,8 @@ import pytest
 
 import tlsdl
 from tlsdl.cli import methods
-from tlsdl.cli.tables import Tables
 from tlsdl.inputs import preparation
+from tlsdl.inputs.pairing import Unpaired
 
 
 @pytest.fixture
@@ -109,15 +109,15 @@ def test_methods_come_from_entry_points(monkeypatch):
 
 def test_tables_find_their_runs(study, runs, tmp_path):
     pattern = str(study / "derivatives/fmriprep/sub-*/func/*.tsv")
-    assert [path.name[:6] for path in Tables([pattern]).arguments(runs[:0:-1])["confounds"]] == ["sub-10", "sub-02"]
+    assert [path.name[:6] for path in Unpaired([pattern]).pair(runs[:0:-1], "confounds")] == ["sub-10", "sub-02"]
     with pytest.raises(tlsdl.InputError, match=r"0 files with the BIDS labels of .*sub-02"):
-        Tables([pattern.replace("sub-*", "sub-01")]).arguments(runs)
+        Unpaired([pattern.replace("sub-*", "sub-01")]).pair(runs, "confounds")
     for name, run in zip("ba", runs):
         (tmp_path / name / "mc").mkdir(parents=True)
         (tmp_path / name / "mc/motion.par").touch()
         shutil.copy(run, tmp_path / name / "func.nii.gz")
-    found = Tables([str(tmp_path / "*/mc/*.par")]).arguments([tmp_path / name / "func.nii.gz" for name in "ba"])
-    assert [path.parts[-3] for path in found["confounds"]] == ["b", "a"]
+    found = Unpaired([tmp_path / "*/mc/*.par"]).pair([tmp_path / name / "func.nii.gz" for name in "ba"], "confounds")
+    assert [path.parts[-3] for path in found] == ["b", "a"]
 
 
 @pytest.mark.parametrize("folder", ["derivatives/fmriprep", "."])
@@ -218,8 +218,8 @@ def pair_up(runs, tmp_path):
         for name in tables:
             (tmp_path / f"{name}.txt").touch()
         scans = [shutil.copy(runs[0], tmp_path / f"{name}.nii.gz") for name in scans]
-        found = Tables([str(tmp_path / pattern) for pattern in patterns]).arguments(scans)
-        return [path.stem for path in found["confounds"]]
+        found = Unpaired([tmp_path / pattern for pattern in patterns]).pair(scans, "confounds")
+        return [path.stem for path in found]
 
     return pair
 
@@ -245,4 +245,4 @@ def test_unrelated_names_pair_only_in_an_order_that_was_spelled_out(pair_up):
 
 def test_a_lone_table_serves_only_runs_whose_labels_it_fits(study, runs):
     with pytest.raises(tlsdl.InputError, match="0 files with the BIDS labels"):
-        Tables(events=[str(study / "sub-01/func/*events.tsv")]).arguments(runs)
+        Unpaired([study / "sub-01/func/*events.tsv"]).pair(runs, "events")

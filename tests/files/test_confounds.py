@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import nibabel as nib
@@ -6,10 +7,12 @@ import pandas as pd
 import pytest
 
 from tlsdl import InputError
-from tlsdl.inputs.confounds import MOTION, read_confounds
+from tlsdl.inputs.confounds import read_confounds
+from tlsdl.inputs.motion import MOTION
 
 REAL = "data/fmriprep_tables/sub-104_task-trust_run-1_desc-confounds_regressors.tsv"
 HEAD = np.cumsum(np.random.default_rng(0).normal(size=(40, 6)), 0) * np.repeat([0.05, 0.001], 3)
+AFNI = np.c_[np.degrees(HEAD[:, 3:]), HEAD[:, :3]]
 MOVED = np.r_[0, abs(np.diff(HEAD[:, :3], axis=0)).sum(1) + 50 * abs(np.diff(HEAD[:, 3:], axis=0)).sum(1)]
 
 
@@ -64,6 +67,8 @@ def test_old_fmriprep_names(tmp_path):
         ("rp_run.txt", HEAD),
         ("run.par", np.roll(HEAD, 3, 1)),
         ("spm.txt", HEAD),
+        ("dfile_rall.1D", AFNI),
+        ("sub-1_desc-movementParameters_motion.1D", AFNI),
         ("fsl.txt", np.roll(HEAD, 3, 1)),
         ("Movement_Regressors.txt", np.tile(np.c_[HEAD[:, :3], np.degrees(HEAD[:, 3:])], 2)),
     ],
@@ -76,10 +81,10 @@ def test_motion_files(tmp_path, name, values):
 
 
 def test_motion_in_unknown_units_gives_no_displacement(tmp_path):
-    np.savetxt(tmp_path / "motion.1D", np.c_[np.degrees(HEAD[:, 3:]), HEAD[:, :3]])
-    assert read_confounds(tmp_path / "motion.1D", 40).displacement is None
+    np.savetxt(tmp_path / "motion.txt", np.c_[np.degrees(HEAD[:, 3:]), HEAD[:, :3]])
+    assert read_confounds(tmp_path / "motion.txt", 40).displacement is None
     with pytest.raises(InputError, match="known units"):
-        read_confounds(tmp_path / "motion.1D", 40, "scrub")
+        read_confounds(tmp_path / "motion.txt", 40, "scrub")
 
 
 def test_arrays_are_used_whole_and_not_changed():
@@ -107,3 +112,68 @@ def test_arrays_are_used_whole_and_not_changed():
 def test_bad_confounds_are_refused(source, strategy, cause):
     with pytest.raises(InputError, match=cause):
         read_confounds(source, 40, strategy)
+
+
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [
+        ("roll pitch yaw dS dL dP", AFNI),
+        ("# C-PAC 1.8\n# Nuisance regressors:\n# RotY\tRotX\tRotZ\tY\tX\tZ", AFNI),
+        (" ".join(MOTION), np.roll(AFNI, 3, 1)),
+        (" ".join(MOTION), HEAD),
+    ],
+)
+def test_the_unit_of_named_rotations_comes_from_their_size(tmp_path, header, values):
+    np.savetxt(tmp_path / "motion.txt", values, delimiter="\t" if "\t" in header else " ", header=header, comments="")
+    np.testing.assert_allclose(read_confounds(tmp_path / "motion.txt", 40).displacement, MOVED, atol=1e-7)
+
+
+def test_rotations_of_doubtful_size_give_no_displacement(tmp_path):
+    assert read_confounds(pd.DataFrame(HEAD * np.repeat([1, 9], 3), columns=MOTION), 40).displacement is None
+    np.savetxt(tmp_path / "rp_run.txt", np.roll(AFNI, 3, 1))
+    assert read_confounds(tmp_path / "rp_run.txt", 40).displacement is None
+
+
+def test_afnis_long_motion_file_gives_only_its_motion(tmp_path):
+    np.savetxt(tmp_path / "dfile.1D", np.c_[np.arange(40), AFNI, HEAD[:, :2] + 9])
+    confounds = read_confounds(tmp_path / "dfile.1D", 40)
+    np.testing.assert_allclose(confounds.values, AFNI)
+    np.testing.assert_allclose(confounds.displacement, MOVED)
+
+
+def whole_table(**columns):
+    names = ["csf", "white_matter", "global_signal", "std_dvars", "framewise_displacement", "cosine00"]
+    names += [f"a_comp_cor_{number:02}" for number in range(12)]
+    others = dict(zip(names, np.random.default_rng(1).random((len(names), 40))))
+    return pd.DataFrame(HEAD, columns=MOTION).assign(**others | columns)
+
+
+def test_a_table_that_someone_has_cut_down_is_used_whole(tmp_path):
+    chosen = whole_table().drop(columns=["std_dvars", "csf"])
+    chosen.to_csv(path := tmp_path / "sub-1_desc-confounds_timeseries.tsv", sep="\t", index=False)
+    for source in chosen, path:
+        assert read_confounds(source, 40).names == tuple(chosen)
+
+
+def test_the_default_suits_the_run():
+    assert len(read_confounds(whole_table(), 40, run_name="sub-1_desc-preproc_bold.nii").names) == 26
+    cleaned = read_confounds(whole_table(), 40, run_name="sub-1_desc-smoothAROMAnonaggr_bold.nii")
+    assert cleaned.names == ("cosine00", "white_matter", "csf")
+
+
+@pytest.mark.parametrize("strategy", [None, "scrubbing"])
+def test_an_empty_column_is_left_out_and_named(strategy):
+    confounds = read_confounds(whole_table(csf=np.nan), 40, strategy)
+    assert "white_matter" in confounds.names and not any("csf" in name for name in confounds.names)
+    assert "csf" in confounds.notes[0]
+
+
+def test_compcor_of_the_combined_mask(tmp_path):
+    whole_table().to_csv(path := tmp_path / "sub-1_desc-confounds_timeseries.tsv", sep="\t", index=False)
+    with pytest.raises(InputError, match="Put the table's JSON"):
+        read_confounds(path, 40, "compcor")
+    assert len(read_confounds(whole_table(c_comp_cor_00=1.0), 40, "anat_combined").names) == 12
+    masks = {f"a_comp_cor_{number:02}": {"Mask": ["CSF", "WM", "combined"][number // 4]} for number in range(12)}
+    path.with_suffix(".json").write_text(json.dumps(masks))
+    assert read_confounds(path, 40, "anat_combined2").names == ("a_comp_cor_08", "a_comp_cor_09")
+    assert "not the combined mask's" in read_confounds(path, 40, "a_comp_cor_0[0-5]").notes[0]

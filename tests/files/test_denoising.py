@@ -77,3 +77,18 @@ def test_a_denoised_run_keeps_its_timing(tmp_path, write_run):
     (tmp_path / "task-x_bold.json").write_text('{"RepetitionTime": 2.0, "StartTime": 0.96}')
     (written,) = tlsdl.fit(run, 3).denoise(None, [0], tmp_path / "clean")
     assert sidecar(written) == {"RepetitionTime": 2.0, "StartTime": 0.96}
+
+
+def test_a_run_that_is_no_longer_the_fitted_one_is_refused(tmp_path, write_run):
+    paths = [tmp_path / f"sub-{name}_bold.nii" for name in "ab"]
+    for seed, path in enumerate(paths):
+        write_run(path, seed)
+    result = tlsdl.load(tlsdl.fit(paths, 3, t_r=2).save(tmp_path / "out"))
+    write_run(paths[1], 1)
+    assert len(result.denoise(None, [0], tmp_path / "same")) == 2
+    with pytest.raises(InputError, match="is not run 1 of subject 'a'"):
+        result.denoise({"a": nib.Nifti1Image(nib.load(paths[1]).get_fdata(), result.space.affine)}, [0], tmp_path / "x")
+    write_run(paths[1], 2)
+    with pytest.raises(InputError, match=r"sub-b_bold\.nii has changed"):
+        result.denoise(None, [0], tmp_path / "x")
+    assert not (tmp_path / "x").exists()

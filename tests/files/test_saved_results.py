@@ -229,3 +229,35 @@ def test_a_full_disk_leaves_the_earlier_result(made, tmp_path, contents, space, 
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert contents(tmp_path) == before
+
+
+KEYED = [
+    "group_quality",
+    "group_priors",
+    "sub-007/sub-007_networks",
+    "sub-007/sub-007_frames",
+    "sub-007/sub-007_trials",
+]
+UNKEYED = ["group_mixing", "sub-007/sub-007_mixing", "sub-007/sub-007_desc-raw_mixing", "sub-007/sub-007_design"]
+
+
+def resave(path, change):
+    change(pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)).to_csv(path, sep="\t", index=False)
+
+
+@pytest.mark.parametrize("name", KEYED)
+def test_sorting_a_table_changes_nothing(made, tmp_path, name):
+    result = made()
+    result.priors = pd.concat([result.priors, result.priors.assign(name="b", component=1)], ignore_index=True)
+    resave(result.save(tmp_path) / f"{name}.tsv", lambda table: table[::-1].replace({"007": "7"}))
+    assert_same_result(tlsdl.load(tmp_path), result)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [*((name, slice(-1)) for name in KEYED + UNKEYED), *((name, slice(None, None, -1)) for name in UNKEYED)],
+)
+def test_a_table_that_was_cut_or_cannot_be_put_back_in_order_is_named(made, tmp_path, name, rows):
+    resave(made().save(tmp_path) / f"{name}.tsv", lambda table: table[rows])
+    with pytest.raises(InputError, match=f"{name}.tsv"):
+        assert_same_result(tlsdl.load(tmp_path), made())

@@ -62,7 +62,7 @@ def test_surfaces_go_out_as_they_came_in(suffix, runs, plain, tmp_path):
         ]
 
     tlsdl.fit([as_surface(run) for run in runs], K1=9, **UNCLEANED).save(tmp_path / "out")
-    assert list((tmp_path / "out").glob(f"sub-01/*components.{suffix}"))
+    assert list((tmp_path / "out").glob(f"sub-unnamed01/*components.{suffix}"))
     loaded = tlsdl.load(tmp_path / "out")
     assert_same_sparse(loaded.group.maps, plain.group.maps)
     assert_same_sparse(loaded.subjects[2].maps, plain.subjects[2].maps)

@@ -28,12 +28,6 @@ def test_unusable_voxels_in_a_given_mask_are_zero_in_that_subject_alone(smoothin
 
 
 def test_a_run_with_no_signal_is_named(head, save, prepare):
-    blank_frame = head.volumes.copy()
-    blank_frame[..., 20] = np.nan
-    path = save(head.image(blank_frame), "blank.nii")
-    with pytest.raises(InputError, match=r"blank\.nii.*censor"):
-        prepare(path)
-    np.testing.assert_array_equal(prepare(path, censor=[20]).data[0], prepare(head.image(), censor=[20]).data[0])
     for mask in None, head.mask:
         with pytest.raises(InputError, match=r"flat\.nii"):
             prepare(save(head.image(np.ones_like(head.volumes)), "flat.nii"), mask=mask)

@@ -15,11 +15,11 @@ A, B, C = (np.random.default_rng(frames).normal(size=(frames, 80)) for frames in
 @pytest.mark.parametrize(
     ("runs", "names", "members"),
     [
-        (A, ["01"], [[0]]),
-        ([A, B], ["01", "02"], [[0], [1]]),
-        ([[A, B], C], ["01", "02"], [[0, 1], [2]]),
+        (A, ["unnamed-01"], [[0]]),
+        ([A, B], ["unnamed-01", "unnamed-02"], [[0], [1]]),
+        ([[A, B], C], ["unnamed-01", "unnamed-02"], [[0, 1], [2]]),
         ({"<b>../x": (A, B), 7: C}, ["<b>../x", "7"], [[0, 1], [2]]),
-        ([pd.DataFrame(A)], ["01"], [[0]]),
+        ([pd.DataFrame(A)], ["unnamed-01"], [[0]]),
     ],
 )
 def test_ways_to_list_arrays(runs, names, members):
@@ -34,7 +34,18 @@ def test_ways_to_list_arrays(runs, names, members):
         (["sub-1/ses-1/func/sub-1_ses-1_bold", "sub-1/ses-2/func/sub-1_ses-2_bold"], ["1"], [[0, 1]]),
         (["ann.v2", "bob.v2"], ["ann.v2", "bob.v2"], [[0], [1]]),
         (["100307/rest/bold", "100408/rest/bold"], ["100307", "100408"], [[0], [1]]),
-        (["a/x/bold", "a/y/bold", "b/x/bold"], ["01", "02", "03"], [[0], [1], [2]]),
+        (["a/x/bold", "a/y/bold", "b/x/bold"], ["a_x", "a_y", "b_x"], [[0], [1], [2]]),
+        (["ill/sub-03/a", "ill/sub-03/b", "ill/sub-01/a", "well/sub-02/a"], ["03", "01", "02"], [[0, 1], [2], [3]]),
+        (
+            ["ill/sub-01/rest", "ill/sub-02/rest", "well/sub-01/rest"],
+            ["ill_sub-01", "ill_sub-02", "well_sub-01"],
+            [[0], [1], [2]],
+        ),
+        (["east/ann/func/rest", "east/bob/func/rest", "west/new/cy/func/rest"], ["ann", "bob", "cy"], [[0], [1], [2]]),
+        (["sub-1_run-1.feat/data", "sub-1_run-2.feat/data", "sub-2_run-1.feat/data"], ["1", "2"], [[0, 1], [2]]),
+        (["7.ica/filtered_func_data", "3.ica/filtered_func_data"], ["7", "3"], [[0], [1]]),
+        (["1/0002", "2/0001"], ["1", "2"], [[0], [1]]),
+        (["sub-sample/ann", "sub-sample/bob"], ["ann", "bob"], [[0], [1]]),
     ],
 )
 def test_files_name_and_group_their_subjects(files, names, members, head, save):
@@ -86,7 +97,7 @@ def test_new_people_are_cleaned_as_the_fit_was(head, prepare):
     cleaning = json.loads(json.dumps(fitted.study.cleaning))
     np.testing.assert_array_equal(prepare(head.image(), space=fitted.space, **cleaning).data[0], fitted.data[0])
     with pytest.raises(InputError, match="the fit was made on 9×11×7"):
-        prepare(head.image(head.volumes[1:]), space=fitted.space, **cleaning)
+        prepare(head.image(affine=head.affine + 9 * np.eye(4, k=3)), space=fitted.space, **cleaning)
 
 
 def test_a_grid_gives_arrays_their_geometry(prepare):

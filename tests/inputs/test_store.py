@@ -194,3 +194,20 @@ print(cleaning.__file__, cleaning.make_cleaner(np.ones(4, bool), np.empty((4, 0)
     environment["HOME"] = str(tmp_path / "home")
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.stdout.strip() == f"{package / 'inputs/cleaning.py'} [5. 5.]", done.stderr
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: os.truncate(path, 200),
+        lambda path: path.write_bytes(path.read_bytes()[:-64] + bytes(64)),
+        Path.unlink,
+        lambda path: [file.unlink() for file in list(path.parent.iterdir())],
+    ],
+)
+def test_a_damaged_entry_is_made_again(head, prepare, reads, tmp_path, damage):
+    first = prepare(head.image(), work_dir=tmp_path)
+    damage(next(tmp_path.rglob("Y.npy")))
+    for _ in range(2):
+        np.testing.assert_array_equal(prepare(head.image(), work_dir=tmp_path).data, first.data)
+    assert len(reads) == 2

@@ -68,7 +68,7 @@ def test_cifti_that_cannot_serve(save, prepare):
     other = BrainModelAxis.from_surface(np.arange(22), 25, "CortexLeft") + AXIS[22:]
     with pytest.raises(InputError, match=r"b\.dtseries.*a\.dtseries"):
         prepare([save(dtseries(), "a.dtseries.nii"), save(dtseries(axis=other), "b.dtseries.nii")])
-    with pytest.raises(InputError, match="not a dense time series"):
+    with pytest.raises(InputError, match="not a time series"):
         prepare(nib.Cifti2Image(Y[:1], (ScalarAxis(["a"]), AXIS)))
     with pytest.raises(InputError, match="36 vertices"):
         prepare(dtseries(), mesh=[sheet(6), sheet(6)])

@@ -116,7 +116,7 @@ def test_affines_may_differ_by_rounding_only(head, save, prepare):
         head.affine + np.eye(4, k=3) * 2,
         head.affine @ np.diag([1.1, 1, 1, 1]),
     ):
-        with pytest.raises(InputError, match=r"second\.nii.*first\.nii.*Resample"):
+        with pytest.raises(InputError, match=r"second\.nii.*first\.nii.*give a mask"):
             prepare([first, save(head.image(affine=affine), "second.nii")])
 
 

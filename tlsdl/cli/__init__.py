@@ -6,12 +6,13 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import entry_points
+from io import TextIOWrapper
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 from tlsdl.cli import bids, fitting, results, statistics
-from tlsdl.cli.options import spread_groups
+from tlsdl.cli.options import Command, spread_groups
 from tlsdl.errors import InputError
 from tlsdl.version import __version__
 
@@ -40,11 +41,11 @@ def build_app(first_word: str) -> typer.Typer:
     )
     app.callback()(_tlsdl)
     for command in _COMMANDS:
-        app.command()(spread_groups(command))
+        app.command(cls=Command)(spread_groups(command))
     built_in = any(command.__name__ == first_word for command in _COMMANDS)
     for plugin in [] if built_in else entry_points(group="tlsdl.commands"):
         try:
-            app.command(plugin.name)(plugin.load())
+            app.command(plugin.name, cls=Command)(plugin.load())
         except ImportError as error:
             warnings.warn(f"The command {plugin.name} is not available: {error}.", stacklevel=1)
     return app
@@ -54,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. What the user can mend ends in one short message, and a signal still removes temporary files."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     received: list[int] = []
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A path's bytes need not be UTF-8.
 
     def stop(number: int, _: object) -> None:
         received.append(number)

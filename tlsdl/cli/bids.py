@@ -11,7 +11,7 @@ import typer
 import tlsdl
 from tlsdl.cli.fitting import produce
 from tlsdl.cli.options import Model, Overwrite, Reading, Running, split
-from tlsdl.errors import InputError, listing
+from tlsdl.errors import InputError
 
 if TYPE_CHECKING:
     from tlsdl.inputs.dataset import Dataset
@@ -73,13 +73,6 @@ def from_bids_app(arguments: list[str]) -> list[str]:
     return words
 
 
-def _without_events(dataset: "Dataset", events: dict[str, list[Any]]) -> list[str]:
-    """The runs that have no events file, though others of their task do."""
-    pairs = [pair for name, runs in dataset.subjects.items() for pair in zip(runs, events[name])]
-    tasks = {run.entities.get("task") for run, file in pairs if file}
-    return [run.files[0].name for run, file in pairs if not file and run.entities.get("task") in tasks]
-
-
 def bids(
     bids_dir: Annotated[Path, typer.Argument(metavar="BIDS_DIR", help="A raw or fMRIPrep-style folder.")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.")],
@@ -103,19 +96,15 @@ def bids(
     dataset = selection.open(bids_dir)
     runs = dataset.each(lambda run: list(run.files))
     typer.echo(f"Subjects: {len(runs)}. Runs: {sum(map(len, runs.values()))}.")
-    notes = [_UNREGISTERED] if dataset.unregistered else []
-    if dataset.left_out:
-        notes.append(f"Left out, since none of their runs is of the chosen kind: {listing(dataset.left_out)}.")
-    for note in notes:
-        warnings.warn(note, stacklevel=1)
+    if dataset.unregistered:
+        dataset.notes.append(_UNREGISTERED)
+        warnings.warn(_UNREGISTERED, stacklevel=1)
     if running.work_dir is None and (level == "participant" or (out / "work").is_dir()):
         running = replace(running, work_dir=out / "work")
 
     def cleaning() -> dict[str, Any]:
         options = {"confounds": dataset.confounds(), **reading.arguments()}
-        if "AROMA" in dataset.entities.get("desc", "") and options["confounds"]:
-            options.setdefault("confound_strategy", "ica_aroma")  # Motion regressors would put the noise back.
-        if reading.mask is None:
+        if not reading.mask:
             options["mask"] = dataset.mask(running.n_jobs, progress=True)
         return options
 
@@ -123,9 +112,6 @@ def bids(
         events = None if selection.events == "ignore" else dataset.events(selection.raw_dir)
         if events is None and selection.events == "priors":
             raise InputError(f"--events priors: no events file was found for {bids_dir}. Give --raw-dir.")
-        if events and (lacking := _without_events(dataset, events)):
-            notes.append(f"These runs have no events file, and so count as having no events: {listing(lacking)}.")
-            warnings.warn(notes[-1], stacklevel=1)
         options = model.arguments() | cleaning()
         options["temporal_priors" if selection.events == "priors" else "events"] = events
         with running.arguments() as resources:
@@ -135,7 +121,7 @@ def bids(
                 if "events.tsv" not in str(error):
                     raise
                 raise InputError(f"{error} To fit without the events, give --events ignore.") from error
-        result.notes += notes
+        result.notes += dataset.notes
         return result
 
     if level == "group":

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import tlsdl
-from tlsdl.cli.options import Model, Out, Overwrite, Reading, Running
-from tlsdl.cli.tables import Tables
+from tlsdl.cli.options import Model, Out, Overwrite, Reading, Running, Tables
 
 if TYPE_CHECKING:
     from tlsdl.result import Result
@@ -17,7 +16,7 @@ Runs = Annotated[
     list[Path],
     typer.Argument(
         metavar="RUN...",
-        help="NIfTI, CIFTI, GIFTI or .npy runs. Those with the same sub- label are one subject's.",
+        help="Images, .npy arrays or tables of regions. Those with the same sub- label are one subject's.",
         show_default=False,
     ),
 ]
@@ -73,7 +72,7 @@ def fit(
     """Find the networks in a cohort's runs, for the group and for each subject."""
 
     def compute() -> "Result":
-        options = model.arguments() | reading.arguments() | tables.arguments(runs, temporal_priors)
+        options = model.arguments() | reading.arguments() | tables.arguments(temporal_priors)
         with running.arguments() as resources:
             return tlsdl.fit(runs, **options, **resources)
 
@@ -100,9 +99,8 @@ def apply(
     """
 
     def compute() -> "Result":
-        networks = tlsdl.load(model) if model.is_dir() else model
-        options = reading.arguments() | tables.arguments(runs)
+        options = reading.arguments() | tables.arguments()
         with running.arguments() as resources:
-            return tlsdl.apply(networks, runs, **options, **resources)
+            return tlsdl.apply(model, runs, **options, **resources)
 
     produce(compute, out, overwrite)

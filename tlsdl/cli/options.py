@@ -1,6 +1,7 @@
 """Options that several commands share, in groups that turn themselves into arguments of `tlsdl.fit`."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, is_dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from tlsdl.cli.methods import choose_method
 from tlsdl.errors import InputError
@@ -22,6 +24,21 @@ Jobs = Annotated[int | None, typer.Option("--n-jobs", "-j", help="Cores to use; 
 _model = partial(typer.Option, rich_help_panel="Model")
 _reading = partial(typer.Option, rich_help_panel="Reading and cleaning")
 _running = partial(typer.Option, rich_help_panel="Running")
+_table = partial(typer.Option, metavar="FILE", rich_help_panel="Tables (repeat the option, or quote a pattern)")
+
+
+class Command(TyperCommand):
+    """Where an option that takes one value is repeated, Click would quietly keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in dict.fromkeys(given):
+            if given.count(option) > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                message = f"{option.opts[0]} takes one value, and was given {given.count(option)} times."
+                if option.type.name == "path":
+                    raise InputError(message)
+                warnings.warn(f"{message} The last is used.", stacklevel=1)  # Scripts override their defaults so.
+        return super().parse_args(ctx, args)
 
 
 def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -33,6 +50,7 @@ def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gathered(**values: Any) -> None:
+        values = {name: value.expanduser() if isinstance(value, Path) else value for name, value in values.items()}
         built = {name: group(**{field: values.pop(field) for field in members[name]}) for name, group in groups.items()}
         command(**values, **built)
 
@@ -82,7 +100,9 @@ class Model:
 
 @dataclass(frozen=True)
 class Reading:
-    mask: Annotated[Path | None, _reading(help="A brain mask; found from the data by default.")] = None
+    mask: Annotated[
+        list[Path] | None, _reading(help="A brain mask, or one for each hemisphere; found from the data by default.")
+    ] = None
     mesh: Annotated[list[Path] | None, _reading(help="A .surf.gii mesh for surface data; once a hemisphere.")] = None
     t_r: Annotated[
         float | None, _reading("--t-r", "--tr", help="Seconds between frames; by default the sidecar's or header's.")
@@ -96,7 +116,7 @@ class Reading:
     ] = None
     standardize: Annotated[bool | None, _reading(help="Weight voxels by their noise; on by default.")] = None
     confound_strategy: Annotated[
-        str | None, _reading(help="Such as simple, scrubbing, compcor, motion, none, or columns between commas.")
+        list[str] | None, _reading(help="Such as simple, scrubbing, compcor, motion, none, or columns between commas.")
     ] = None
     dummy_frames: Annotated[int | None, _reading(help="Frames to leave out at the start of each run.")] = None
     max_displacement: Annotated[float | None, _reading(help="Censor frames that move more than this, in mm.")] = None
@@ -104,7 +124,26 @@ class Reading:
 
     def arguments(self) -> dict[str, Any]:
         """Only those that were given, so that a saved result's own cleaning applies otherwise."""
-        return {name: value for name, value in asdict(self).items() if value is not None and value != []}
+        given = asdict(self) | {"confound_strategy": ",".join(self.confound_strategy or []) or None}
+        return {name: value for name, value in given.items() if value is not None and value != []}
+
+
+@dataclass(frozen=True)
+class Tables:
+    names: Annotated[
+        list[str] | None, _reading(help="A name for each subject or run, between commas; by default from the paths.")
+    ] = None
+    confounds: Annotated[list[str] | None, _table(help="Each run's fMRIPrep table, motion file or regressors.")] = None
+    censor: Annotated[list[str] | None, _table(help="Each run's frames to leave out: their numbers, from 0.")] = None
+    events: Annotated[
+        list[str] | None, _table(help="Events or regressors, for labels and statistics; one file may serve all runs.")
+    ] = None
+
+    def arguments(self, temporal_priors: list[str] | None = None) -> dict[str, Any]:
+        from tlsdl.inputs.pairing import Unpaired
+
+        files = asdict(self) | {"names": None, "temporal_priors": temporal_priors}
+        return {name: Unpaired(given) for name, given in files.items() if given} | {"names": split(self.names) or None}
 
 
 @dataclass(frozen=True)
@@ -126,8 +165,8 @@ class Running:
         except ImportError as error:
             raise InputError("--scheduler needs Dask. Install it with: pip install 'dask[distributed]'") from error
         try:
-            is_file = Path(self.scheduler).is_file()
-            client = Client(scheduler_file=self.scheduler) if is_file else Client(self.scheduler)
+            file = Path(self.scheduler).expanduser()
+            client = Client(scheduler_file=str(file)) if file.is_file() else Client(self.scheduler)
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {self.scheduler} ({error}). Check the address.") from error
         with client:

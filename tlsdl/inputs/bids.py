@@ -6,8 +6,10 @@ import re
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlparse
 
 from tlsdl.errors import InputError
+from tlsdl.inputs.sources import is_present, stem_of
 
 SCAN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "dir", "run")  # Any other tells versions of one scan apart.
 _INDICES = ("run", "echo")  # Their labels are numbers: fMRIPrep has written run-1 for run-01.
@@ -32,6 +34,11 @@ def parse_name(name: str) -> tuple[dict[str, str], str, str]:
     return {entity: normal_label(entity, label) for entity, _, label in pairs}, suffix, dot + extension
 
 
+def scan_labels(path: Path) -> dict[str, str]:
+    """The entities in a file's name that say which scan it belongs to."""
+    return {entity: label for entity, label in parse_name(path.name)[0].items() if entity in SCAN_ENTITIES}
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """A JSON file that holds one object."""
     try:
@@ -47,7 +54,7 @@ def inherited(levels: list[Path], entities: dict[str, str], suffix: str, extensi
     """The files in the folders `levels` (outermost first) that apply to `entities`, from general to specific."""
     found = []
     for depth, folder in enumerate(levels):
-        for name in os.listdir(folder) if folder.is_dir() else []:
+        for name in os.listdir(folder) if is_present(folder) else []:
             if name.endswith(suffix + extension) and not name.startswith("."):
                 own, own_suffix, _ = parse_name(name)
                 if own_suffix == suffix and own.items() <= entities.items():
@@ -70,8 +77,27 @@ def sidecar(path: str | PathLike[str]) -> dict[str, Any]:
     path = Path(os.path.abspath(path))
     entities, suffix, _ = parse_name(path.name)
     metadata: dict[str, Any] = {}
-    own = Path(str(path).removesuffix(".gz")).with_suffix(".json")
-    for file in dict.fromkeys([*inherited(levels_of(path), entities, suffix, ".json"), own]):
-        if file.is_file():
+    for file in dict.fromkeys([*inherited(levels_of(path), entities, suffix, ".json"), *_own_json(path)]):
+        if is_present(file):
             metadata |= read_json(file)
     return metadata
+
+
+def _own_json(path: Path) -> list[Path]:
+    """For run.nii.gz, run.nii.gz.json and the like, with run.json last."""
+    stems = path.name, path.name.removesuffix(".gz"), Path(path.name.removesuffix(".gz")).stem, stem_of(path)
+    return [path.with_name(stem + ending) for stem in stems for ending in (".JSON", ".json")]
+
+
+def linked_dataset(root: Path, name: str) -> Path | None:
+    """The folder that a dataset's DatasetLinks call `name`."""
+    description = root / "dataset_description.json"
+    link = read_json(description).get("DatasetLinks", {}).get(name) if is_present(description) else None
+    return root / unquote(urlparse(str(link)).path) if link else None
+
+
+def source_files(path: Path, metadata: dict[str, Any]) -> list[Path]:
+    """The files that a derivative's `metadata` give as its Sources, by BIDS URIs."""
+    sources = metadata.get("Sources")
+    uris = [re.fullmatch(r"bids:([^:]+):(.+)", str(uri)) for uri in (sources if isinstance(sources, list) else [])]
+    return [root / uri[2] for uri in uris if uri and (root := linked_dataset(levels_of(path)[0], uri[1]))]

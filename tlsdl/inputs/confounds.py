@@ -13,12 +13,12 @@ import pandas as pd
 
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
-from tlsdl.inputs.bids import read_json
-from tlsdl.inputs.sources import is_path
+from tlsdl.inputs.bids import sidecar
+from tlsdl.inputs.motion import DERIVATIVES, MOTION, framewise_displacement, name_motion
+from tlsdl.inputs.sources import is_path, one_path
 
-MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 TISSUES = ("white_matter", "csf")
-HEAD_RADIUS = 50.0  # In mm; turns rotations into displacements (Power et al. 2012).
+FD_REMEDY = "Where rotations may be degrees or radians, add a column framewise_displacement, in mm."
 
 
 def _expanded(names: Sequence[str]) -> tuple[str, ...]:
@@ -31,7 +31,7 @@ STRATEGIES: dict[str, tuple[str, ...]] = {
     "none": (),
     "all": ("*",),
     "motion": MOTION,
-    "motion12": (*MOTION, *(f"{name}_derivative1" for name in MOTION)),
+    "motion12": MOTION + DERIVATIVES,
     "motion24": _expanded(MOTION),
     "wm_csf": TISSUES,
     "high_pass": ("cosine*",),
@@ -40,8 +40,9 @@ STRATEGIES: dict[str, tuple[str, ...]] = {
     "compcor": ("high_pass", "motion24", "anat_combined"),
     "ica_aroma": ("high_pass", "wm_csf"),
 }
-_OLD_NAMES = {"x": "trans_x", "y": "trans_y", "z": "trans_z"}  # The others differ only in case and underscores.
-_FMRIPREP_MARKS = ("std_dvars", "dvars", "framewise_displacement", "global_signal", "t_comp_cor_00", "a_comp_cor_00")
+_DERIVED = re.compile("(_derivative1)?(_power2)?$")
+_DIAGNOSTICS = ("std_dvars", "framewise_displacement")  # Whoever keeps both has not picked their regressors.
+_IN_EVERY_FMRIPREP = (*MOTION, *TISSUES, "global_signal", "a_comp_cor_00")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,77 +53,80 @@ class Confounds:
     displacement : framewise displacement in mm, 0 at the first frame; None where head motion is unknown.
     censored : a boolean for each frame.
     names : the regressors' names.
+    notes : how that differs from what the user may expect, each to be followed by the subjects' names.
     """
 
     values: np.ndarray
     displacement: np.ndarray | None
     censored: np.ndarray
     names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
-def read_confounds(source: Any, n_frames: int, strategy: str | Sequence[str] | None = None) -> Confounds:
-    """Read an array, a DataFrame, an fMRIPrep table of any age, or a motion file from SPM, FSL or the HCP.
+def read_confounds(
+    source: Any, n_frames: int | Sequence[int], strategy: str | Sequence[str] | None = None, run_name: str = ""
+) -> Confounds:
+    """Read an array, a DataFrame, an fMRIPrep table of any age, or a motion file from SPM, FSL, AFNI or the HCP.
 
-    `strategy` lists names from `STRATEGIES`, column names and patterns such as "a_comp_cor_0[0-5]", in a sequence or
+    `strategy` lists names from `STRATEGIES`, column names and patterns such as "t_comp_cor_0[0-5]", in a sequence or
     between commas. Without one, a whole fMRIPrep table gives motion24 and wm_csf, and any other table every column.
     Frames that fMRIPrep marks as not yet steady are censored, and so is the frame of each chosen spike regressor.
     """
-    table = tables.read_cells(source, "The confounds table")
-    if len(table) != n_frames:
-        turned = table.shape[1] == n_frames
+    table, lengths = tables.read_cells(source, "The confounds table"), np.atleast_1d(n_frames)
+    if len(table) not in lengths:
+        turned = table.shape[1] in lengths
         remedy = "Transpose it" if turned else "Give this run's table, with a row for every frame, dummy frames too"
-        raise InputError(f"{tables.origin(table)} has {len(table)} rows, but its run has {n_frames} frames. {remedy}.")
-    path = Path(source) if is_path(source) else None
-    table, motion_units_known = _with_motion_names(table, path)
+        raise InputError(
+            f"{tables.origin(table)} has {len(table)} rows, but its run has {lengths[0]} frames. {remedy}."
+        )
+    path = one_path(source) if is_path(source) else None
+    table, rotation_unit = name_motion(table, path)
+    displacement = framewise_displacement(table, rotation_unit)
 
-    censored = np.zeros(n_frames, bool)
+    censored, notes = np.zeros(len(table), bool), []
     for label in table:
         if tables.key(label).startswith("nonsteadystate"):
             censored |= tables.numbers(table, label) != 0
-    displacement = _displacement(table) if motion_units_known else None
-
-    regressors: dict[str, np.ndarray] = {}
-    for term in _terms(_default(table, path) if strategy is None else strategy):
+    if strategy is None and _is_whole_fmriprep(table, path):
+        # All of its hundreds of columns would leave no signal, and after ICA-AROMA motion would put the noise back.
+        strategy = "ica_aroma" if "aroma" in run_name.lower() else "motion24,wm_csf"
+        table = table.assign(**{name: np.nan for name in TISSUES if tables.find_column(table, name) is None})
+    chosen: list[Any] = []
+    for term in _terms("all" if strategy is None else strategy):
         if term == "scrub":
             censored |= _scrubbed(table, displacement, censored)
         else:
-            regressors |= {str(label): _regressor(table, label) for label in _select(table, term, path)}
+            chosen += _select(table, term, path)
+    empty = [label for label in dict.fromkeys(chosen) if _is_empty(table, label)]
+    if empty and len(empty) < len(set(chosen)):
+        notes.append(f"The confounds {listing(empty)} hold no values, and were not regressed out in")
+        chosen = [label for label in chosen if label not in empty]
+    anatomical = [label for label in chosen if str(label).startswith("a_comp_cor")]
+    if anatomical and (masks := _compcor_masks(path)) and "combined" not in map(masks.get, anatomical):
+        notes.append("The chosen a_comp_cor columns are not the combined mask's, which anat_combined6 selects, in")
+    regressors = {_name(table, label): _regressor(table, label) for label in chosen}
     for name, values in list(regressors.items()):
         if np.count_nonzero(values) == 1:
             censored |= regressors.pop(name) != 0
-    values = np.column_stack([np.empty((n_frames, 0)), *regressors.values()])
-    return Confounds(values, displacement, censored, tuple(regressors))
+    values = np.column_stack([np.empty((len(table), 0)), *regressors.values()])
+    return Confounds(values, displacement, censored, tuple(regressors), tuple(notes))
 
 
-def _with_motion_names(table: pd.DataFrame, path: Path | None) -> tuple[pd.DataFrame, bool]:
-    """Give motion columns fMRIPrep's names of today, and say whether they are known to be in mm and radians."""
-    if tables.has_header(table):
-        if tables.find_column(table, "rot_x") is not None:
-            table = table.rename(columns=lambda label: _OLD_NAMES.get(tables.key(label), label))
-        return table, True
-    name = path.name.lower() if path else ""
-    if name.startswith("movement_regressors") and table.shape[1] == 12:  # The HCP's: degrees, then derivatives.
-        for label in (3, 4, 5, 9, 10, 11):
-            table[label] = np.radians(tables.numbers(table, label))
-        return table.set_axis(list(STRATEGIES["motion12"]), axis=1), True
-    if table.shape[1] != 6:
-        return table, False
-    motion = np.column_stack([tables.numbers(table, label, missing=True) for label in table])
-    first, last = (np.nansum(np.abs(np.diff(half, axis=0))) for half in np.hsplit(motion, 2))
-    # Whatever the file is called, a head turns by far fewer radians than it shifts in mm.
-    measured = path is not None and np.nanmax(np.abs(motion), initial=0) < HEAD_RADIUS
-    fsl = name.endswith(".par") or (measured and 8 * first < last)
-    spm = name.startswith("rp_") or (measured and 8 * last < first)
-    return table.set_axis(list(MOTION[3:] + MOTION[:3] if fsl else MOTION), axis=1), fsl != spm
-
-
-def _default(table: pd.DataFrame, path: Path | None) -> list[str]:
-    """Regressing out all of fMRIPrep's hundreds of columns would leave no signal."""
-    marks = sum(tables.find_column(table, name) is not None for name in _FMRIPREP_MARKS)
+def _is_whole_fmriprep(table: pd.DataFrame, path: Path | None) -> bool:
     named = path is not None and re.search(r"desc-confounds_|_bold_confounds\.", path.name)
-    if marks >= 4 or (marks and named):
-        return ["motion24", *(name for name in TISSUES if tables.find_column(table, name) is not None)]
-    return ["all"]
+    expected = _DIAGNOSTICS if named else _DIAGNOSTICS + _IN_EVERY_FMRIPREP
+    return all(tables.find_column(table, name) is not None for name in expected)
+
+
+def _is_empty(table: pd.DataFrame, label: Any) -> bool:
+    """fMRIPrep writes a column of n/a where a tissue's mask is empty."""
+    if label not in table.columns:
+        label = tables.find_column(table, _DERIVED.sub("", label))
+    return bool(np.isnan(tables.numbers(table, label, missing=True)).all())
+
+
+def _name(table: pd.DataFrame, label: Any) -> str:
+    return str(label) if tables.has_header(table) else f"column {label + 1}"
 
 
 def _terms(strategy: str | Sequence[str]) -> list[str]:
@@ -132,8 +136,8 @@ def _terms(strategy: str | Sequence[str]) -> list[str]:
 
 
 def _select(table: pd.DataFrame, term: str, path: Path | None) -> list[Any]:
-    if term == "anat_combined":
-        return _combined_compcor(table, path)
+    if found_count := re.fullmatch(r"anat_combined(\d+)?", term):
+        return _combined_compcor(table, path)[: int(found_count[1] or table.shape[1])]
     if term not in table.columns and any(mark in term for mark in "*?["):
         pattern = term.lower().replace("_", "")
         found = [label for label in table if fnmatchcase(tables.key(label), pattern)]
@@ -141,7 +145,7 @@ def _select(table: pd.DataFrame, term: str, path: Path | None) -> list[Any]:
             return found
     elif (label := tables.find_column(table, term)) is not None:
         return [label]
-    elif (base := re.sub("(_derivative1)?(_power2)?$", "", term)) != term:
+    elif (base := _DERIVED.sub("", term)) != term:
         _select(table, base, path)
         return [term]
     raise InputError(
@@ -166,37 +170,30 @@ def _regressor(table: pd.DataFrame, label: Any) -> np.ndarray:
     return np.concatenate([steps[:1], steps])
 
 
+def _compcor_masks(path: Path | None) -> dict[str, Any]:
+    about = sidecar(path) if path else {}
+    return {label: own["Mask"] for label, own in about.items() if isinstance(own, dict) and "Mask" in own}
+
+
 def _combined_compcor(table: pd.DataFrame, path: Path | None) -> list[Any]:
-    """The aCompCor components of the joint white-matter and CSF mask; only the JSON tells them from the others."""
+    """The aCompCor components of the joint white-matter and CSF mask."""
     labels = _select(table, "a_comp_cor_*", path)
-    if path is not None and path.with_suffix(".json").is_file():
-        about = read_json(path.with_suffix(".json"))
-        labels = [label for label in labels if about.get(label, {}).get("Mask") == "combined"]
-    elif len(labels) > 6:  # Tables older than the JSON hold the six joint components alone.
-        labels = []
+    if masks := _compcor_masks(path):
+        labels = [label for label in labels if masks.get(label) == "combined"]
+    elif len(labels) > 6 and tables.find_column(table, "c_comp_cor_00", "w_comp_cor_00") is None:
+        labels = []  # Older tables hold six joint components alone, and newer ones name the tissues' apart.
     if not labels:
         raise InputError(
             f"{tables.origin(table)}: no JSON file beside it says which a_comp_cor columns come from the combined "
-            "mask. Name the columns instead, as in 'high_pass,motion24,a_comp_cor_0[0-5]'."
+            "mask, and in fMRIPrep 20.2 the first ones do not. Put the table's JSON file beside it."
         )
     return labels
-
-
-def _displacement(table: pd.DataFrame) -> np.ndarray | None:
-    label = tables.find_column(table, "framewise_displacement")
-    if label is not None:
-        return np.concatenate([[0.0], _regressor(table, label)[1:]])
-    labels = [tables.find_column(table, name) for name in MOTION]
-    if None in labels:
-        return None
-    motion = np.column_stack([_regressor(table, label) for label in labels])
-    return np.abs(np.diff(motion, axis=0, prepend=motion[:1])) @ np.repeat([1.0, HEAD_RADIUS], 3)
 
 
 def _scrubbed(table: pd.DataFrame, displacement: np.ndarray | None, censored: np.ndarray) -> np.ndarray:
     """Frames that move over 0.5 mm or have a standardised DVARS over 1.5, and stretches under 5 frames between."""
     if displacement is None:
-        raise InputError(f"{tables.origin(table)} does not show head motion in known units, which scrubbing needs.")
+        raise InputError(f"Scrubbing needs head motion in known units, which {tables.origin(table)} lacks. {FD_REMEDY}")
     moved = displacement > 0.5
     if (label := tables.find_column(table, "std_dvars")) is not None:
         moved |= tables.numbers(table, label, missing=True) > 1.5

@@ -1,30 +1,33 @@
 """Find the runs of a raw or fMRIPrep-style BIDS folder, with their masks, confounds and events."""
 
 import os
+import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlparse
 
 import nibabel as nib
 import numpy as np
 
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import images
-from tlsdl.inputs.bids import SCAN_ENTITIES, inherited, levels_of, normal_label, parse_name, read_json
+from tlsdl.inputs.bids import SCAN_ENTITIES, inherited, levels_of, linked_dataset, normal_label, parse_name, scan_labels
 from tlsdl.inputs.geometry import affine_of
 from tlsdl.inputs.masking import find_space
+from tlsdl.inputs.repeats import find_joined
 from tlsdl.inputs.roster import open_run
 from tlsdl.inputs.runs import VolumeRun
+from tlsdl.inputs.sources import is_clutter, is_present, one_path
 from tlsdl.inputs.spaces import Volume
 from tlsdl.workers import Workers
 
 _FORMATS = {".nii.gz": "nifti", ".nii": "nifti", ".dtseries.nii": "cifti", ".func.gii": "gifti"}
 _ABSENT = "none"
-_OBVIOUS = {"echo": (_ABSENT,), "part": (_ABSENT, "mag"), "desc": ("preproc", _ABSENT)}
+_OBVIOUS = {"echo": [{_ABSENT}], "part": [{_ABSENT, "mag"}], "desc": [{"preproc", _ABSENT}, {"denoised"}]}
 _OPTIONS = {"sub": "participant-label", "ses": "session", "task": "task", "run": "run", "space": "space"}
 _NATIVE = (
     *(_ABSENT, "T1w", "T2w", "anat", "func", "boldref", "fsnative"),
@@ -52,7 +55,8 @@ class BidsRun:
         return found[-1] if found else None
 
     def confounds(self) -> Path | None:
-        return self.beside(["regressors", "timeseries"], [".tsv"], desc="confounds")
+        """C-PAC names a run after the regressors that it has already removed."""
+        return None if "reg" in self.entities else self.beside(["regressors", "timeseries"], [".tsv"], desc="confounds")
 
     def mask(self) -> Path | None:
         """A mask with no space entity is in the scanner's space, whatever the run's."""
@@ -66,13 +70,31 @@ class Dataset:
 
     subjects : the chosen runs, by name.
     everyone : the same choice of scans, whichever participants were asked for.
-    left_out : people whom the choice of task, space and so on leaves without a run.
+    notes : the people and files that are there but not used. Each is given as a warning when it is found.
     """
 
     root: Path
     subjects: dict[str, list[BidsRun]]
     everyone: list[BidsRun]
-    left_out: list[str]
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, sentence: str, items: Sequence[object]) -> None:
+        if items and (text := f"{sentence}: {listing(items)}.") not in self.notes:
+            self.notes.append(text)
+            warnings.warn(text, stacklevel=3)
+
+    def _note_unread(self, kind: str, words: str, places: list[tuple[BidsRun, list[Path]]]) -> None:
+        """Name the files in each run's folders that look like its companions, which it lacks."""
+        unread = {
+            path.name: None
+            for run, folders in places
+            for path in (path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir()))
+            if re.search(words, path.name, re.IGNORECASE) and path.suffix != ".json" and not is_clutter(path)
+            if all(run.entities.get(entity, label) == label for entity, label in scan_labels(path).items())
+        }
+        self.note(
+            f"These may be {kind}, but were not read, as their names or endings are not the usual ones", [*unread]
+        )
 
     def each(self, find: Callable[[BidsRun], Any]) -> dict[str, list[Any]]:
         """Something about each run, in the shape in which `fit` takes per-run options."""
@@ -95,6 +117,7 @@ class Dataset:
         lacking = [run for name in found for run, table in zip(self.subjects[name], found[name]) if table is None]
         if not lacking:
             return found
+        self._note_unread("confounds", "confound|regressor|motion", [(run, [run.files[0].parent]) for run in lacking])
         if any(map(any, found.values())):
             raise InputError(
                 f"{lacking[0].files[0]} has no confounds table, and other runs do. Add it, or omit the run."
@@ -103,19 +126,27 @@ class Dataset:
 
     def events(self, raw: Path | None = None) -> dict[str, list[Any]] | None:
         """Each run's inherited events file, from this folder or else from the raw dataset that it derives from."""
+        raw = None if raw is None else one_path(raw)
         if raw is not None and not raw.is_dir():
             raise InputError(f"{raw} is not a folder. Give the raw BIDS dataset, which holds the events files.")
         roots = [self.root, *_sources(self.root)] if raw is None else [raw]
 
+        def folders(run: BidsRun, root: Path) -> list[Path]:
+            return [root / level.relative_to(self.root) for level in levels_of(run.files[0])]
+
         def find(run: BidsRun) -> Path | None:
-            for root in roots:
-                levels = [root / level.relative_to(self.root) for level in levels_of(run.files[0])]
-                if found := inherited(levels, run.entities, "events", ".tsv"):
-                    return found[-1]
-            return None
+            found = (inherited(folders(run, root), run.entities, "events", ".tsv") for root in roots)
+            return next((paths[-1] for paths in found if paths), None)
 
         events = self.each(find)
-        return events if any(map(any, events.values())) else None
+        pairs = [pair for name, runs in self.subjects.items() for pair in zip(runs, events[name])]
+        for having, words in (False, "event"), (True, r"events?\.(?!tsv$)"):
+            places = [(run, folders(run, root)) for run, file in pairs if bool(file) == having for root in roots]
+            self._note_unread("events", words, places)
+        tasks = {run.entities.get("task") for run, file in pairs if file}
+        lacking = [run.files[0].name for run, file in pairs if not file and run.entities.get("task") in tasks]
+        self.note("These runs have no events file, and so count as having no events", lacking)
+        return events if tasks else None
 
     def mask(self, n_jobs: int | None = None, progress: bool = False) -> Any:
         """The voxels in at least half of the brain masks; None for surfaces and where `fit`'s own mask is the same.
@@ -131,7 +162,10 @@ class Dataset:
             return None
         first = open_run(chosen[0].files)
         assert isinstance(first, VolumeRun)
-        grid = Volume(np.ones(first.shape, bool), first.affine, first.code)
+        grid = first.whole_space()
+        self._note_unread("brain masks", "mask", [(run, [run.files[0].parent]) for run in chosen if not run.mask()])
+        if self.unregistered and not all(open_run(run.files).fits(grid) for run in chosen):
+            return None  # A mask would ask for them to be resampled.
 
         def inside(run: BidsRun) -> np.ndarray | None:
             try:
@@ -165,10 +199,11 @@ def open_dataset(
     `filters` gives the accepted labels by entity (sub, ses, task, space, res, echo, format…), with "none" for files
     that lack the entity. Where several tasks or several versions of a scan remain, the error lists them.
     """
-    root = Path(os.path.abspath(Path(folder).expanduser()))
+    root = Path(os.path.abspath(one_path(folder)))
     filters = {entity: labels for entity, labels in (filters or {}).items() if labels}
-    runs = _scan(root)
-    people = set() if "sub" in filters else set(_labels(runs, "sub"))
+    runs, unread = _scan(root)
+    folders = [path.name.removeprefix("sub-") for path in root.glob("sub-*") if path.is_dir() or path.is_symlink()]
+    people = set() if "sub" in filters else {*folders, *_labels(runs, "sub")}
     for entity, labels in filters.items():
         if entity != "sub":
             runs = _keep(runs, entity, labels)
@@ -184,18 +219,34 @@ def open_dataset(
     for run in _paired(chosen):
         session = f"_ses-{run.entities['ses']}" if separate_sessions and "ses" in run.entities else ""
         subjects.setdefault(run.entities["sub"] + session, []).append(run)
-    return Dataset(root, subjects, runs, sorted(people - set(_labels(chosen, "sub"))))
+    dataset = Dataset(root, subjects, runs)
+    dataset.note("Left out, since none of their runs is of the chosen kind", sorted(people - {*_labels(chosen, "sub")}))
+    dataset.note("These may be runs, but were not read, as their names or endings are not those of BIDS", unread)
+    joined = [run for own in subjects.values() for run in _without_joined(own)]
+    dataset.note("Left out, since they are other runs end to end", [run.files[0].name for run in joined])
+    return dataset
 
 
-def _scan(root: Path) -> list[BidsRun]:
+def _without_joined(runs: list[BidsRun]) -> list[BidsRun]:
+    """Remove from `runs`, and return, those that are others of them end to end."""
+    joined = find_joined([scan_labels(run.files[0]) for run in runs], lambda at: open_run(runs[at].files).n_frames)
+    return [runs.pop(position) for position in reversed(joined)]
+
+
+def _scan(root: Path) -> tuple[list[BidsRun], list[str]]:
+    """The runs, and the names of other images that seem to be runs."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder that holds the sub-* folders.")
-    runs = []
-    for folder in [*root.glob("sub-*/func"), *root.glob("sub-*/ses-*/func")]:
-        for name in os.listdir(folder):
+    runs, unread = [], []
+    people = [path for path in root.glob("sub-*") if is_present(path) and path.is_dir()]
+    sessions = [path for person in people for path in person.glob("ses-*") if is_present(path)]
+    for folder in filter(is_present, (path / "func" for path in people + sessions)):
+        for name in sorted(os.listdir(folder)):
             entities, suffix, extension = parse_name(name)
             if suffix == "bold" and extension in _FORMATS and "sub" in entities:
                 runs.append(BidsRun((folder / name,), entities | {"format": _FORMATS[extension]}))
+            elif re.search(r"(?i)^[^.].*bold[^_]*\.(nii|hdr|mgz|gii|head)(\.gz)?$", name) and "boldref" not in name:
+                unread.append(name)
     if not runs:
         nearby = {path.parent for pattern in ("*/sub-*", "derivatives/*/sub-*") for path in root.glob(pattern)}
         nearby = {path for path in nearby if not path.name.startswith("sub-")}
@@ -206,7 +257,7 @@ def _scan(root: Path) -> list[BidsRun]:
         labels = [run.entities.get(entity, "") for entity in SCAN_ENTITIES]
         return [*(label.zfill(30) if label.isdecimal() else label for label in labels), run.files]
 
-    return sorted(runs, key=order)
+    return sorted(runs, key=order), unread
 
 
 def _labels(runs: list[BidsRun], entity: str) -> list[str]:
@@ -224,10 +275,11 @@ def _decide(runs: list[BidsRun], entity: str) -> list[BidsRun]:
     labels = _labels(runs, entity)
     if len(labels) == 1:
         return runs
-    obvious = [run for run in runs if run.entities.get(entity, _ABSENT) in _OBVIOUS.get(entity, ())]
-    scans = [tuple(map(run.entities.get, SCAN_ENTITIES)) for run in obvious]
-    if set(scans) == {tuple(map(run.entities.get, SCAN_ENTITIES)) for run in runs}:  # No scan is lost by the choice.
-        return obvious
+    for usual in _OBVIOUS.get(entity, []):
+        obvious = [run for run in runs if run.entities.get(entity, _ABSENT) in usual]
+        scans = [tuple(map(run.entities.get, SCAN_ENTITIES)) for run in obvious]
+        if set(scans) == {tuple(map(run.entities.get, SCAN_ENTITIES)) for run in runs}:  # No scan is lost.
+            return obvious
     option = f"--{_OPTIONS[entity]} " if entity in _OPTIONS else f"--filter {entity}="
     raise InputError(f"The runs differ in {entity}: {listing(labels)}. Choose one, as in {option}{labels[0]}.")
 
@@ -244,9 +296,8 @@ def _paired(runs: list[BidsRun]) -> list[BidsRun]:
 
 def _sources(root: Path) -> list[Path]:
     """Where a derivative's raw dataset may be."""
-    description = root / "dataset_description.json"
-    link = read_json(description).get("DatasetLinks", {}).get("raw") if description.is_file() else None
-    linked = [root / unquote(urlparse(str(link)).path)] if link else []
+    preprocessed = linked_dataset(root, "preprocessed")  # XCP-D's input.
+    linked = [raw for each in (root, preprocessed) if each and (raw := linked_dataset(each, "raw"))]
     return [*linked, *(parent.parent for parent in [root, *root.parents][:3] if parent.name == "derivatives")]
 
 

@@ -48,6 +48,8 @@ def _rows(path: Path) -> dict[int, list[str]]:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if "\0" in text:
         raise InputError(f"{path} holds NUL characters, so it is not a UTF-8 table. Save it again as one.")
+    # C-PAC and numpy.savetxt write the header as the last comment before the numbers.
+    text = re.sub(r"\A((?:#.*\n)*)# (?=(?:[^\s,]+\t)+\S+\n[-+\d.e]+\t)", r"\1", text)
     lines = ["" if re.match(r"#( |$)|sep=.$", line) else line for line in text.split("\n")]
     filled = [re.sub('"[^"]*"', "", line) for line in lines if line.strip()][:50]
     separator = next((mark for mark in "\t;," if 2 * sum(mark in line for line in filled) > len(filled)), " ")

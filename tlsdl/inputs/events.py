@@ -1,5 +1,6 @@
 """One run's task: its events, and a regressor for each condition."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from scipy.special import gammainc
 
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
-from tlsdl.inputs.sources import is_path
+from tlsdl.inputs.sources import expand, is_path, is_present, one_path, stem_of
 
 _ONSET, _DURATION = ("onset", "onsets", "onset_sec"), ("duration", "durations", "duration_sec")
 
@@ -37,23 +38,25 @@ def read_task(source: Any, n_frames: int, t_r: float | None, convolve: bool = Tr
     condition to such a file or to an events × 3 array; or regressors with a row for each frame (array, DataFrame or
     file). Frame i is taken at `start_time + i * t_r` seconds on the events' clock.
     """
-    if is_path(source) and Path(source).is_dir():
-        files = {path.stem: path for path in sorted(Path(source).glob("*.txt")) if path.name != "Sync.txt"}
-        if not files:
-            raise InputError(f"{source} holds no .txt files. Give a folder of FSL three-column files, or one table.")
-        source = files
+    source = one_path(source) if is_path(source) else source
+    folder = source if is_path(source) and source.is_dir() else None
+    source = source if folder is None else _condition_files(folder)
     if isinstance(source, Mapping) and source and all(is_path(v) or np.ndim(v) == 2 for v in source.values()):
         what = f"The events of {listing(source)}"
         conditions = [str(name) for name in source]
         events = pd.concat([_three_columns(part, str(name)) for name, part in source.items()], ignore_index=True)
+        if folder is not None and (folder.name == "EVs" or (folder / "Sync.txt").exists()):
+            _refuse_nesting(events, folder)
     else:
-        table = tables.read_cells(source, "The events table")
+        table = pd.DataFrame() if tables.is_blank(source) else tables.read_cells(source, "The events table")
         what = tables.origin(table)
+        if not len(table):  # Many resting datasets have such files.
+            return Task(pd.DataFrame(index=pd.RangeIndex(n_frames)), None)
         if tables.find_column(table, *_ONSET, *_DURATION, "trial_type") is not None:
             events = _bids_events(table)
-        elif is_path(source) and Path(source).suffix != ".1D" and _is_three_columns(table, n_frames):
+        elif is_path(source) and source.suffix != ".1D" and _is_three_columns(table, n_frames):
             # AFNI's .1D files hold a row of onsets for each run, and may well have three.
-            events = _three_columns(source, Path(source).stem)
+            events = _three_columns(source, stem_of(source))
         else:
             return Task(_regressors(table, n_frames, t_r, convolve), None)
         conditions = sorted(set(events["trial_type"]))
@@ -67,6 +70,31 @@ def read_task(source: Any, n_frames: int, t_r: float | None, convolve: bool = Tr
     )
     events = events.sort_values(["onset", "trial_type"], kind="stable", ignore_index=True)
     return Task(design, events.drop(columns="modulation") if (events["modulation"] == 1).all() else events)
+
+
+def _condition_files(folder: Path) -> dict[str, Path]:
+    """The HCP also keeps Sync.txt and a table of scores there, which are no conditions."""
+    paths = [path for path in expand(sorted(folder.iterdir())) if is_present(path) and path.is_file()]
+    paths = [path for path in paths if not re.fullmatch(r"\..*|Sync\.txt|.*_Stats\.csv", path.name)]
+    files = {stem_of(path): path for path in paths if path.suffix.lower() == ".txt"}
+    if not files:
+        raise InputError(f"{folder} holds no .txt files. Give a folder of FSL three-column files, or one table.")
+    if unread := [path.name for path in paths if path not in files.values()]:
+        warnings.warn(f"In {folder}, only .txt files are conditions, and not {listing(unread)}.", stacklevel=2)
+    return files
+
+
+def _refuse_nesting(events: pd.DataFrame, folder: Path) -> None:
+    """The HCP describes the same seconds twice, as blocks and as their trials. Together they cancel in a design."""
+    onset, names = events["onset"].to_numpy(), events["trial_type"].to_numpy()
+    within = (onset[:, None] >= onset - 0.1) & (onset[:, None] < onset + events["duration"].to_numpy() / 2)
+    within &= (names[:, None] != names) & (events["duration"].to_numpy()[:, None] <= events["duration"].to_numpy())
+    plain = (events["modulation"] == 1).to_numpy()  # A parametric modulator rightly shares its condition's times.
+    if nested := sorted(set(names[(within & plain).any(1) & plain])):
+        raise InputError(
+            f"In {folder}, the events of {listing(nested)} lie inside those of other conditions, as the HCP's trials "
+            "lie inside its blocks. Choose one kind: give a dict from condition to file, or a folder of your own."
+        )
 
 
 def _step_response(seconds: np.ndarray) -> np.ndarray:

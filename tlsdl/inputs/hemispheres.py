@@ -12,7 +12,7 @@ import numpy as np
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.images import load, reading
-from tlsdl.inputs.sources import describe, is_image, is_path, path_of
+from tlsdl.inputs.sources import describe, expand, is_image, is_path, path_of
 
 Mesh = tuple[Array, Array]
 HEMISPHERES = {"CortexLeft": "L", "CortexRight": "R"}
@@ -102,7 +102,7 @@ def read_meshes(mesh: Any, structures: Sequence[str]) -> dict[str, Mesh]:
     if isinstance(mesh, Mapping):
         named = [(name if name in structures else side_in(name) or name, source) for name, source in mesh.items()]
     else:
-        sources = list(mesh) if isinstance(mesh, list | tuple) and not isinstance(mesh[0], np.ndarray) else [mesh]
+        sources = expand(mesh if isinstance(mesh, list | tuple) and not isinstance(mesh[0], np.ndarray) else [mesh])
         if len(sources) > len(structures):
             raise InputError(f"mesh has {len(sources)} meshes, and the data have the surfaces {list(structures)}.")
         stated = [structure_of(source) if is_path(source) or is_image(source) else "Other" for source in sources]

@@ -15,12 +15,14 @@ from isal import igzip, isal_zlib
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.cifti2 import Cifti2HeaderError
 from nibabel.filebasedimages import ImageFileError
+from nibabel.parrec import PARRECError
 from nibabel.spatialimages import HeaderDataError
+from nibabel.tripwire import TripWireError
 from nibabel.wrapstruct import WrapStructError
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
-from tlsdl.inputs.sources import is_path
+from tlsdl.inputs.sources import is_path, one_path
 from tlsdl.machine import describe_bytes, require_memory
 
 CHUNK_BYTES = 1 << 21
@@ -35,6 +37,7 @@ _DAMAGE: tuple[Any, ...] = (
     HeaderDataError,
     WrapStructError,
     Cifti2HeaderError,
+    PARRECError,
     zlib.error,
     isal_zlib.error,
 )
@@ -51,6 +54,8 @@ def reading(label: str) -> Iterator[None]:
         raise InputError(f"{error.filename or label} does not exist or cannot be read. Check the path.") from error
     except PermissionError as error:
         raise InputError(f"You have no permission to read {label}.") from error
+    except (ImportError, TripWireError) as error:
+        raise InputError(f"{label} needs a library that is not installed ({error}). Convert it to NIfTI.") from error
     except _DAMAGE as error:
         raise InputError(
             f"{label} is truncated, damaged or not an image ({error}). Check the path, or copy the file again."
@@ -61,7 +66,9 @@ def load(source: Any) -> Any:
     """The image or .npy array that a path names, its data not yet read. Images and arrays pass through."""
     if not is_path(source):
         return source
-    path = Path(source).expanduser().absolute()
+    path = one_path(source)
+    if ".mnc" in path.suffixes:  # nibabel leaves its time axis first.
+        raise InputError(f"{source} is a MINC file. Convert it to NIfTI.")
     if path.is_dir():
         raise InputError(f"{source} is a folder. Give the image files in it, or use `tlsdl bids` for a BIDS folder.")
     with reading(os.fspath(source)):

@@ -9,15 +9,19 @@ from nibabel.spatialimages import SpatialImage
 
 from tlsdl.arrays import Array
 from tlsdl.cohort import Mapper
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
+from tlsdl.inputs.bids import parse_name
+from tlsdl.inputs.corruption import corrupt_frames, sampled_voxels
 from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, reorientation, resample, volumes_of
 from tlsdl.inputs.hemispheres import read_meshes
 from tlsdl.inputs.images import load
-from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, Run, VolumeRun
-from tlsdl.inputs.sources import describe, is_image
-from tlsdl.inputs.spaces import Bare, Cifti, Gifti, Grid, Space, Surface, Volume
+from tlsdl.inputs.resampling import is_parallel
+from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, ParcelRun, Run, VolumeRun
+from tlsdl.inputs.sources import describe, expand, is_image, is_path
+from tlsdl.inputs.spaces import Bare, Gifti, Grid, Space, Surface, Volume
 
 _FRAMES_TO_LOOK_AT = 12
+_LEAST_OVERLAP = 0.75  # Of two heads in one space. A shift of 2 to 3 cm leaves less.
 _DIMMEST_BRAIN = 0.25  # Of the way from the background to the head's typical brightness.
 
 
@@ -25,28 +29,32 @@ def find_space(runs: Sequence[Run], mask: Any, mesh: Any, workers: Mapper, notes
     """The columns that all `runs` will be read into."""
     first = runs[0]
     if isinstance(first, CiftiRun | GiftiRun):
-        kind: Any = (
-            partial(Cifti, first.brain_models()) if isinstance(first, CiftiRun) else partial(Gifti, first.vertex_counts)
-        )
-        whole = kind()
+        whole = first.whole_space()
         require_fit(runs, whole, f"{first.label} is {first.layout()}")
         if "Other" in whole.vertex_counts and len(runs) > 1:
             notes.append(
                 "The runs do not say which hemisphere they are, so each was read as a whole run of one surface. "
                 "If they are pairs, put hemi-L and hemi-R in their file names."
             )
-        inside = None if mask is None else (whole.sample(mask)[0] != 0).any(0)
-        return kind(inside, read_meshes(mesh, sorted(whole.vertex_counts)))
+        inside = None if mask is None else _surface_mask(mask, whole)
+        return first.whole_space(inside, read_meshes(mesh, sorted(whole.vertex_counts)))
     if mesh is not None:
         raise InputError(f"mesh is for CIFTI and GIFTI runs, and {first.label} is neither. Leave it out.")
+    if isinstance(mask, list | tuple) and all(is_path(each) or is_image(each) for each in mask):
+        mask, *others = expand(mask)
+        if others:
+            raise InputError(f"mask has {len(others) + 1} images. Join them into one, as you mean them to combine.")
     if isinstance(first, VolumeRun):
-        whole = Volume(np.ones(first.shape, bool), first.affine, first.code)
-        require_fit(runs, whole, f"{first.label} is {first.layout()}")
-        volume = (
-            Volume(_automatic_mask(runs, whole, workers, notes), first.affine, first.code)
-            if mask is None
-            else _given_mask(mask, whole, notes)
-        )
+        grid = first.whole_space()
+        if all(run.fits(grid) for run in runs) or not isinstance(load(mask), SpatialImage):
+            require_fit(runs, grid, f"{first.label} is {first.layout()}")
+            found = (
+                Volume(_automatic_mask(runs, grid, workers, notes), grid.affine, grid.code) if mask is None else None
+            )
+            volume = found or _given_mask(mask, grid, notes)
+        else:
+            volume = _given_mask(mask, None, notes)
+            require_one_space(runs, volume, f"the mask is {describe_space(volume)}", workers, notes)
         assert isinstance(volume, Volume)
         if first.guessed_sides:
             notes.append("Analyze files do not say which side is left. The first voxel was taken to be on the right.")
@@ -58,15 +66,19 @@ def find_space(runs: Sequence[Run], mask: Any, mesh: Any, workers: Mapper, notes
         space = _given_mask(mask, None, notes)
         require_fit(runs, space, f"the mask has {space.size:,} voxels")
         return space
-    require_fit(runs, Bare(first.n_columns), f"{first.label} is {first.layout()}")
-    if mask is None and all(run.n_frames > first.n_columns for run in runs):
+    bare = first.whole_space()
+    require_fit(runs, bare, f"{first.label} is {first.layout()}")
+    if isinstance(first, ParcelRun):
+        if first.regions is None:
+            notes.append(f"{first.label} has no header. It was read as {first.layout()}.")
+    elif mask is None and all(run.n_frames > first.n_columns for run in runs):
         doubt = f"{first.label} is {first.layout()}, so it seems to be voxels × frames."
         if first.n_frames > 2 * first.n_columns:
             raise InputError(
                 f"{doubt} Transpose it. If it is right, say so with mask=np.ones({first.n_columns}, bool)."
             )
         notes.append(f"{doubt} It was read as frames × voxels.")
-    return Bare(first.n_columns)
+    return bare
 
 
 def require_fit(runs: Sequence[Run], space: Space, reference: str) -> None:
@@ -74,12 +86,59 @@ def require_fit(runs: Sequence[Run], space: Space, reference: str) -> None:
     for run in runs:
         if not run.fits(space):
             remedy = "Resample the runs to one grid, or register them to one template."
-            if isinstance(run, ArrayRun):
+            if isinstance(run, VolumeRun) and isinstance(space, Volume):
+                remedy = "If they share a space, give a mask image (--mask), to whose grid they will be resampled."
+            elif isinstance(run, ParcelRun):
+                remedy = "Give tables of the same regions."
+            elif isinstance(run, ArrayRun):
                 turned = run.n_frames == space.size or (
                     isinstance(space, Bare) and run.n_frames == runs[0].n_frames > space.size
                 )
                 remedy = "It seems to be voxels × frames: transpose it." if turned else "Give frames × the same voxels."
             raise InputError(f"{run.label} is {run.layout()}, but {reference}. {remedy}")
+
+
+def require_one_space(runs: Sequence[Run], space: Space, reference: str, workers: Mapper, notes: list[str]) -> None:
+    """Like `require_fit`, but volumes on other grids will be resampled, unless they plainly lie elsewhere."""
+    volumes = [run for run in runs if isinstance(run, VolumeRun) and isinstance(space, Volume)]
+    require_fit([run for run in runs if run not in volumes], space, reference)
+    if not (others := [run for run in volumes if not run.fits(space)]):
+        return
+    assert isinstance(space, Volume)
+    named = {parse_name(run.files[0].name)[0].get("space") for run in volumes if run.files} - {None}
+    if len(named) > 1:
+        raise InputError(f"The runs are in the spaces {listing(sorted(map(str, named)))}. Give runs in one space.")
+    heads = [space, _head(volumes[0])]
+    for run, head in zip(others, workers.map(_head, others, "Comparing spaces")):
+        if not is_parallel(run.affine, space.affine) or min(_overlap(head, other) for other in heads) < _LEAST_OVERLAP:
+            raise InputError(
+                f"{run.label} is {run.layout()}, but {reference}, and the head is tilted or lies elsewhere than in the "
+                "mask or the first run. Register the runs to one template."
+            )
+    notes.append(
+        f"{len(others)} of {len(runs)} runs, such as {others[0].label}, were resampled, since {reference}. That "
+        "smooths their noise, so hold the site constant in comparisons."
+    )
+
+
+def _head(run: VolumeRun) -> Volume:
+    grid = run.whole_space()
+    return Volume(_look(run, grid)[0].reshape(run.shape), run.affine)
+
+
+def _overlap(first: Volume, second: Volume) -> float:
+    """The share of the smaller region that lies in the larger."""
+    small, large = sorted([first, second], key=lambda region: region.size * np.prod(region.voxel_sizes))
+    return resample(large.mask[..., None], large.affine, small.voxels, small.affine, 0).mean() if small.size else 0.0
+
+
+def _surface_mask(mask: Any, whole: Surface) -> Array:
+    maps = whole.sample(mask)[0] != 0
+    inside = maps.any(0)
+    for structure, values in whole.on_surface(inside).items():
+        if isinstance(whole, Gifti) and not values.any():
+            raise InputError(f"The mask holds no vertex of {structure}. Give a mask for each hemisphere.")
+    return inside
 
 
 def describe_space(space: Space) -> str:
@@ -160,6 +219,7 @@ def _automatic_mask(runs: Sequence[Any], grid: Volume, workers: Mapper, notes: l
 def _look(run: VolumeRun, grid: Volume) -> Array:
     """3 × voxels: which are bright, which vary, and which are finite. Neither gain nor offset matters."""
     frames = np.concatenate(list(run.chunks(grid, _FRAMES_TO_LOOK_AT)))
+    frames = frames[~corrupt_frames(frames[:, sampled_voxels(grid.size)] * float(run.slope) + run.intercept)]
     finite = np.isfinite(frames).all(0)
     varying = finite & (frames != frames[0]).any(0)
     steady = frames[len(frames) // 2 :, finite]  # The very first frames are often much brighter.

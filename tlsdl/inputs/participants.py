@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from tlsdl.errors import InputError, listing
+from tlsdl.inputs.naming import UNNAMED
 from tlsdl.inputs.sources import is_path
-from tlsdl.inputs.tables import cell_text, find_column, origin, read_cells, require_column, typed
+from tlsdl.inputs.tables import cell_text, find_column, key, origin, read_cells, require_column, typed
 
 _MISSING_CODES = (-9999, -999)
 ID_COLUMNS = ("participant_id", "participant", "subject_id", "sub_id", "subject", "sub", "id")
@@ -33,6 +34,8 @@ def read_participants(source: Any, id_column: str | None = None) -> pd.DataFrame
         if repeated or name in ("", "n/a"):
             cause = f"participant {name!r} is listed twice" if repeated else "the participant is not named"
             raise InputError(f"{origin(table)}, {table.index.name or 'row'} {row}: {cause}. Give each person one row.")
+    for age in (label for label in table if key(label).startswith("age")):  # Older BIDS hid great ages as 89+.
+        table[age] = table[age].map(lambda cell: cell.removesuffix("+") if isinstance(cell, str) else cell)
     return typed(table.set_axis(labels))
 
 
@@ -53,8 +56,8 @@ def align_participants(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFram
         if len(found) != 1 or people.setdefault(found[0], label) != label:
             raise InputError(
                 f"{origin(table)} has no row that is clearly for subject {name!r}. Its participants are "
-                f"{listing(table.index)}. Spell the label as the subject's name, or add the row: with n/a in it, the "
-                "subject is left out."
+                f"{listing(table.index)}. Spell the label as the subject's name, fit with names (--names), or add "
+                "the row: with n/a in it, the subject is left out."
             )
         rows.append(found[0])
     return table.iloc[rows].set_axis(pd.Index(names, name="participant"))
@@ -69,14 +72,20 @@ def _candidates(table: pd.DataFrame, names: Sequence[str]) -> Iterator[tuple[str
     exact = {label: [row] for row, label in enumerate(table.index)}
     loose: dict[str, list[int]] = {}
     for row, label in enumerate(table.index):
-        loose.setdefault(_loosely(label), []).append(row)
+        loose.setdefault(loosely(label), []).append(row)
     for label in map(participant_label, names):
-        if label not in exact and _loosely(label) not in loose:
+        if label not in exact and loosely(label) not in loose:
             label = label.partition("_ses-")[0]
-        yield label, exact.get(label) or loose.get(_loosely(label), [])
+        if label.startswith(UNNAMED) and label not in exact:
+            raise InputError(
+                f"The subjects have no names, since their runs did not say who is who, so {origin(table)} cannot be "
+                "matched to them. Fit with names (--names), in the order of the runs."
+            )
+        yield label, exact.get(label) or loose.get(loosely(label), [])
 
 
-def _loosely(label: str) -> str:
+def loosely(label: str) -> str:
+    """Without letter case, and the leading zeros that spreadsheets drop."""
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", unicodedata.normalize("NFKC", label).casefold())
 
 

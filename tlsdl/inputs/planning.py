@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,28 +11,50 @@ import pandas as pd
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError, listing
+from tlsdl.inputs.bids import inherited, parse_name
+from tlsdl.inputs.confounds import FD_REMEDY, Confounds, read_confounds
 from tlsdl.inputs.preparation import Recipe
 from tlsdl.inputs.roster import Roster
 from tlsdl.inputs.runs import ArrayRun, Run
+from tlsdl.inputs.timeline import count_dropped, find_timeline
 from tlsdl.inputs.timing import find_start_time, find_t_r, may_be_placeholder, read_censor
 
 _FOR_IMAGES = {"high_pass": 1 / 150, "low_pass_fwhm": 1.0}
 _UNITS = {"high_pass": "Hz", "low_pass_fwhm": "seconds", "smoothing_fwhm": "mm", "max_displacement": "mm"}
-_FEWEST_DOF = 2
+_PLACEHOLDER = (
+    "The repetition time was taken from a header that says 1 s, which some programs write by default. If that is "
+    "wrong, give t_r (--t-r) for"
+)
+_DROPPED = "The events were moved earlier by the first frames that preprocessing dropped, in"
+_PERHAPS_DROPPED = (
+    "XCP-D does not record the dummy scans that it drops, and the original runs were not found. The events assume "
+    "that it dropped none in"
+)
 _LITTLE_LEFT = 1 / 3
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that is known of a run before its data are read."""
+    """All that is known of a run before its data are read. `design` has a row for every frame, and is not cleaned.
+
+    notes : sentences, each to be followed by the names of the subjects whom it concerns.
+    """
 
     recipe: Recipe
     t_r: float | None
-    t_r_in_doubt: bool
     dof: int
+    confound_names: tuple[str, ...]
     displacement: Array | None
-    design: pd.DataFrame | None  # Cleaned, on the kept frames.
+    design: pd.DataFrame | None
     events: pd.DataFrame | None
+    notes: tuple[str, ...]
+
+    def without(self, frames: Array) -> "Plan":
+        """With these frames censored too."""
+        if not frames.any():
+            return self
+        recipe = replace(self.recipe, kept=self.recipe.kept & ~frames)
+        return replace(self, recipe=recipe, dof=recipe.count_dof())
 
 
 def resolve_cleaning(runs: list[Run], **options: Any) -> dict[str, Any]:
@@ -89,44 +111,55 @@ def plan_runs(
 
 def _plan_run(run: Run, t_r: Any, confounds: Any, censor: Any, events: Any, cleaning: dict[str, Any]) -> Plan:
     high_pass, low_pass_fwhm = cleaning["high_pass"] or 0, cleaning["low_pass_fwhm"] or 0
-    in_doubt = may_be_placeholder(run, t_r)
+    notes = [_PLACEHOLDER] if may_be_placeholder(run, t_r) else []
     t_r = find_t_r(run, t_r, needed=bool(high_pass or low_pass_fwhm))
     if t_r and high_pass * t_r >= 0.5:
         raise InputError(
             f"high_pass is {high_pass:g} Hz, which would remove everything. For a period of 128 s, give {1 / 128:.4f}."
         )
-    kept = ~read_censor(censor, run)
-    kept[: cleaning["dummy_frames"]] = False
-    values, displacement = np.empty((run.n_frames, 0)), None
+    timeline = find_timeline(run)
+    length, dummies = len(timeline.held), cleaning["dummy_frames"]
+    if timeline.censored.any():
+        notes.append("Frames that were removed or interpolated before the fit keep their times, and are censored, in")
+    table = Confounds(np.empty((length, 0)), None, timeline.censored)
     if confounds is not None:
-        from tlsdl.inputs.confounds import read_confounds
-
         with _naming(run):
-            table = read_confounds(confounds, run.n_frames, cleaning["confound_strategy"])
-        values, displacement, kept = table.values, table.displacement, kept & ~table.censored
+            name = run.files[0].name if run.files else ""
+            table = read_confounds(confounds, (run.n_frames, length), cleaning["confound_strategy"], name)
     elif cleaning["confound_strategy"] not in (None, "none"):
         raise InputError(f"confound_strategy is set, and {run.label} has no confounds. Give its table in confounds.")
+    elif cleaning["confound_strategy"] is None and _has_confounds_beside(run):
+        notes.append("A desc-confounds table lies beside the runs, but was not given in confounds or used, for")
+    kept = ~(timeline.censored | timeline.spread(table.censored) | timeline.spread(read_censor(censor, run)))
+    kept[:dummies] = False
+    displacement = None if table.displacement is None else timeline.spread(table.displacement)
     if cleaning["max_displacement"]:
         if displacement is None:
-            raise InputError(f"max_displacement needs the head motion of {run.label}. Give its table in confounds.")
+            raise InputError(f"max_displacement needs the head motion of {run.label}, in confounds. {FD_REMEDY}")
         kept &= ~(displacement > cleaning["max_displacement"])
 
-    recipe = Recipe(run, kept, values, cleaning["dummy_frames"], high_pass * (t_r or 0), low_pass_fwhm / (t_r or 1))
-    cleaner = recipe.cleaner() if kept.any() else None
-    dof = int(np.count_nonzero(kept)) - (cleaner.nuisance.shape[1] if cleaner else 0)
-    if cleaner is None or dof < _FEWEST_DOF:
-        raise InputError(
-            f"{run.label} is too short: of its {run.n_frames} frames, {np.count_nonzero(kept)} are kept, and cleaning "
-            f"leaves {dof} degrees of freedom. Leave the run out, or censor and regress less."
-        )
+    filters = high_pass * (t_r or 0), low_pass_fwhm / (t_r or 1)
+    recipe = Recipe(run, timeline.held, kept, timeline.spread(table.values), dummies, *filters)
+    plan = Plan(recipe, t_r, recipe.count_dof(), table.names, displacement, None, None, (*notes, *table.notes))
     if events is None:
-        return Plan(recipe, t_r, in_doubt, dof, displacement, None, None)
+        return plan
     from tlsdl.inputs.events import read_task
 
     with _naming(run):
-        task = read_task(events, run.n_frames, t_r, cleaning["convolve"], find_start_time(run))
-    design = pd.DataFrame(cleaner.clean_regressors(task.design.to_numpy(float)[kept]), columns=task.design.columns)
-    return Plan(recipe, t_r, in_doubt, dof, displacement, design, task.events)
+        dropped = count_dropped(run, timeline, events)
+        task = read_task(events, length, t_r, cleaning["convolve"], find_start_time(run) + (dropped or 0) * (t_r or 0))
+    if task.design.empty:
+        return replace(plan, notes=(*plan.notes, "An events file lists no events, so its run has no task, for"))
+    if dropped != 0:
+        plan = replace(plan, notes=(*plan.notes, _DROPPED if dropped else _PERHAPS_DROPPED))
+    return replace(plan, design=task.design, events=task.events)
+
+
+def _has_confounds_beside(run: Run) -> bool:
+    entities = parse_name(run.files[0].name)[0] | {"desc": "confounds"} if run.files else {}
+    suffixes = ("timeseries", "regressors") if "sub" in entities else ()
+    found = (path for suffix in suffixes for path in inherited([run.files[0].parent], entities, suffix, ".tsv"))
+    return any("desc-confounds" in path.name for path in found)
 
 
 @contextmanager
@@ -148,11 +181,11 @@ def plan_notes(names: list[str], plans: list[list[Plan]]) -> list[str]:
     notes = []
     if mixed := [name for name, own in zip(names, plans) if not common_t_r(own) and any(plan.t_r for plan in own)]:
         notes.append(f"The runs of {listing(mixed)} differ in repetition time. Each was cleaned with its own.")
-    if doubted := [name for name, own in zip(names, plans) if any(plan.t_r_in_doubt for plan in own)]:
-        notes.append(
-            f"The repetition time of {listing(doubted)} was taken from a header that says 1 s, which some programs "
-            "write by default. If that is wrong, give t_r (--t-r)."
-        )
+    concerned: dict[str, list[str]] = {}
+    for name, own in zip(names, plans):
+        for note in dict.fromkeys(note for plan in own for note in plan.notes):
+            concerned.setdefault(note, []).append(name)
+    notes += [f"{note} {listing(people)}." for note, people in concerned.items()]
     left = [sum(plan.dof for plan in own) / sum(plan.recipe.run.n_frames for plan in own) for own in plans]
     if drained := [name for name, share in zip(names, left) if share < _LITTLE_LEFT]:
         notes.append(

@@ -1,17 +1,19 @@
 """The task that each subject goes through once: read, clean, compress and shelve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.cleaning import Cleaner, count_unsettled, make_cleaner, smooth
+from tlsdl.inputs.corruption import corrupt_frames, sampled_voxels
 from tlsdl.inputs.runs import Run
 from tlsdl.inputs.spaces import Space, Surface, Volume
 from tlsdl.layers.compression import compress
@@ -19,12 +21,15 @@ from tlsdl.store import Cache
 from tlsdl.version import __version__
 from tlsdl.workers import checkpoint
 
+_FEWEST_DOF = 2
+
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to clean one run. `kept` and `confounds` have a row for every frame; the filters count in frames."""
+    """How to clean one run. Arrays have a row for every frame, `held` in the file or not. Filters count in frames."""
 
     run: Run
+    held: Array
     kept: Array
     confounds: Array
     dummy_frames: int
@@ -39,6 +44,26 @@ class Recipe:
             self.kept[steady], np.hstack([self.confounds, spikes])[steady], self.high_pass, self.low_pass_fwhm
         )
 
+    def count_dof(self) -> int:
+        """The degrees of freedom that cleaning leaves. Too few are an error."""
+        kept = int(np.count_nonzero(self.kept))
+        dof = kept and kept - self.cleaner().nuisance.shape[1]
+        if dof < _FEWEST_DOF:
+            raise InputError(
+                f"{self.run.label} is too short: of its {self.run.n_frames} frames, {kept} are kept, and cleaning "
+                f"leaves {dof} degrees of freedom. Leave the run out, or censor and regress less."
+            )
+        return dof
+
+
+class _CleanedRun(NamedTuple):
+    length: int
+    energy: Array  # For each voxel, as stored.
+    mean: Array  # For each voxel, in the data's units.
+    unsettled: int
+    corrupt: Array  # A boolean for every frame.
+    checksum: int
+
 
 def prepare_subject(
     job: tuple[str, Sequence[Recipe]], space: Space, smoothing_fwhm: float | None, standardize: bool, store: Cache
@@ -47,16 +72,19 @@ def prepare_subject(
 
     The entry also holds `baseline`, the median voxel's mean before cleaning in the data's units, and `faults`: how many
     voxels were not finite, how many were constant, and the ratio between the runs' largest and smallest gains.
+    `corrupt` has a boolean for every frame, and `checksums` a number for each run.
     """
     key, recipes = job
     store.require_access()
-    if key in store:
+    if store.holds_intact(key):
         return
-    lengths = [np.count_nonzero(recipe.kept) for recipe in recipes]
-    Y = np.empty((sum(lengths), space.size), np.float32)
-    starts = np.cumsum(lengths)[:-1]
+    Y = np.empty((sum(np.count_nonzero(recipe.kept) for recipe in recipes), space.size), np.float32)
+    runs: list[_CleanedRun] = []
+    for recipe in recipes:
+        runs.append(_read_and_clean(recipe, space, Y[sum(run.length for run in runs) :]))
+    lengths, energies, means, unsettled = (np.array(values) for values in list(zip(*runs))[:4])
+    Y, starts = Y[: lengths.sum()], np.cumsum(lengths)[:-1]
     parts = np.split(Y, starts)
-    energies, means, unsettled = map(np.array, zip(*map(_read_and_clean, recipes, [space] * len(parts), parts)))
     usable: Array = np.all(energies > 0, axis=0)
     if not usable.any():
         raise InputError(
@@ -78,38 +106,62 @@ def prepare_subject(
     arrays["baseline"] = np.mean(np.median(means[:, usable], axis=1) * np.median(sizes) / sizes, keepdims=True)
     arrays["dvars"][starts] = 0
     arrays["unsettled"] = np.concatenate([np.arange(length) < count for length, count in zip(lengths, unsettled)])
+    arrays["corrupt"] = np.concatenate([run.corrupt for run in runs])
+    arrays["checksums"] = np.array([run.checksum for run in runs])
     broken = np.count_nonzero(np.isnan(energies).any(0))
     arrays["faults"] = np.array([broken, np.count_nonzero(~usable) - broken, sizes.max() / sizes.min()])
     store.add(key, arrays)
 
 
-def _read_and_clean(recipe: Recipe, space: Space, Y: Array) -> tuple[Array, Array, int]:
-    """Fill `Y` with a run's cleaned frames, as stored.
-
-    Returns each voxel's energy, its mean in the data's units, and the number of unsettled frames.
-    """
-    frame = row = 0
-    for chunk in recipe.run.chunks(space):
+def _read_and_clean(recipe: Recipe, space: Space, Y: Array) -> _CleanedRun:
+    """Fill the first rows of `Y` with a run's cleaned frames, as stored."""
+    run, wanted, voxels = recipe.run, recipe.kept[recipe.held], sampled_voxels(space.size)
+    samples, frame, row = [], 0, 0
+    for chunk in run.chunks(space):
         checkpoint()
-        kept = recipe.kept[frame : frame + len(chunk)]
+        samples.append(chunk.take(voxels, 1))
+        kept = wanted[frame : frame + len(chunk)]
         frame += len(chunk)
         chunk = chunk if kept.all() else chunk[kept]
         if len(chunk):
             if row == 0:  # Taken off before rounding to float32, so that a large offset costs no precision.
-                first = chunk[0].astype(np.result_type(chunk.dtype, np.float32))
+                first = np.nan_to_num(chunk[0].astype(np.result_type(chunk.dtype, np.float32)), posinf=0, neginf=0)
             with np.errstate(invalid="ignore", over="ignore"):
                 np.subtract(chunk, first, out=Y[row : row + len(chunk)])
             row += len(chunk)
+    sample = _in_units(run, samples)
+    bad = corrupt_frames(sample[wanted])
+    if recipe.high_pass:  # Bright first frames are the magnetisation settling, and are regressed out below.
+        bad[: count_unsettled(sample[wanted][~bad | (np.arange(len(bad)) < np.argmin(bad))])] = False
+    corrupt = np.zeros_like(recipe.kept)
+    if bad.any():
+        corrupt[recipe.kept] = bad
+        recipe = replace(recipe, kept=recipe.kept & ~corrupt)
+        recipe.count_dof()
+        for row, source in enumerate(np.flatnonzero(~bad)):  # Row by row, so that no second copy is needed.
+            Y[row] = Y[source]
+    Y = Y[: np.count_nonzero(~bad)]
     unsettled = count_unsettled(Y) if recipe.high_pass else 0  # Without a filter, the run counts as cleaned already.
     energy, mean = recipe.cleaner(unsettled).clean(Y)
     if not (energy > 0).any():
-        cause = (
-            "NaN or infinite in some frame; if whole frames are, censor them" if np.isnan(energy).any() else "constant"
-        )
-        raise InputError(
-            f"{recipe.run.label} has no signal: each voxel in the mask is {cause}. Check the run and the mask."
-        )
-    return energy, (first + mean) * recipe.run.slope + recipe.run.intercept, unsettled
+        cause = "NaN or infinite in some frame" if np.isnan(energy).any() else "constant"
+        raise InputError(f"{run.label} has no signal: each voxel in the mask is {cause}. Check the run and the mask.")
+    mean = (first + mean) * run.slope + run.intercept
+    return _CleanedRun(len(Y), energy, mean, unsettled, corrupt, _checksum(sample))
+
+
+def _in_units(run: Run, chunks: list[Array]) -> Array:
+    return np.concatenate(chunks, dtype=float) * run.slope + run.intercept
+
+
+def _checksum(sample: Array) -> int:
+    return crc32(np.nan_to_num(sample).astype("<f4", order="C"))
+
+
+def checksum(run: Run, space: Space) -> int:
+    """Of some voxels in every frame, so that it is the same however the run is stored."""
+    voxels = sampled_voxels(space.size)
+    return _checksum(_in_units(run, [chunk.take(voxels, 1) for chunk in run.chunks(space)]))
 
 
 def cache_keys(
@@ -117,6 +169,7 @@ def cache_keys(
 ) -> list[str]:
     """For each subject, a digest of everything that `prepare_subject`'s result depends on."""
     common: list[Any] = [_code_digest(), space.size, getattr(space, "mask", None), smoothing_fwhm, standardize]
+    common.append(getattr(space, "regions", None))
     if isinstance(space, Volume):  # Runs may round the affine differently, and any of them may have lent it.
         common += [np.sign(np.round(space.affine[:3, :3], 2)) + 0.0]
     if isinstance(space, Surface) and smoothing_fwhm:
@@ -124,7 +177,8 @@ def cache_keys(
     shared = _digest(common)
 
     def parts(recipe: Recipe) -> list[Any]:
-        return [value.identity() if isinstance(value, Run) else value for value in vars(recipe).values()]
+        grid = None if recipe.run.fits(space) else getattr(space, "affine", None)  # That it is resampled to.
+        return [grid, *(value.identity() if isinstance(value, Run) else value for value in vars(recipe).values())]
 
     return [_digest([shared, *(part for recipe in recipes for part in parts(recipe))]) for recipes in subjects]
 

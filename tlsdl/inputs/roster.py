@@ -3,23 +3,22 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from numbers import Number
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tlsdl.errors import InputError
-from tlsdl.inputs.bids import levels_of
 from tlsdl.inputs.hemispheres import pair_hemispheres
 from tlsdl.inputs.images import load
-from tlsdl.inputs.runs import CiftiRun, GiftiRun, Run, VolumeRun, is_single_volume, run_from
-from tlsdl.inputs.sources import describe, is_image, is_path, path_of, stem_of
+from tlsdl.inputs.naming import find_names, find_owners, subject_label
+from tlsdl.inputs.pairing import Unpaired, refuse_swaps
+from tlsdl.inputs.repeats import refuse_halves, refuse_repeats, refuse_versions
+from tlsdl.inputs.runs import CiftiRun, GiftiRun, ParcelRun, Run, VolumeRun, is_parcels, is_single_volume, run_from
+from tlsdl.inputs.sources import as_gifti, describe, expand, is_clutter, is_image, is_path, is_pattern, path_of
 from tlsdl.inputs.spaces.cifti import is_cifti
 from tlsdl.inputs.spaces.gifti import is_gifti
-
-_PAIRED = re.compile(r"\.(hdr|img|head|brik)(\.gz)?$", re.IGNORECASE)
-_SUBJECT = re.compile(r"(?:^|_)sub-([a-zA-Z0-9+]+)(?=[_.])")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Roster:
     names: list[str]
 
     def spread(self, value: Any, option: str, is_one: Callable[[Any], bool] = lambda _: False) -> list[Any]:
-        """An option's value for each run, from one value, one for each subject or run, or a dict by subject.
+        """An option's value for each run, from one value, one for each subject or run, a dict by subject, or patterns.
 
         `is_one` recognises a list or dict that is a single value.
         """
@@ -39,30 +38,45 @@ class Roster:
         def is_many(part: Any) -> bool:
             return isinstance(part, list | tuple) and not is_one(part)
 
+        def resolved(part: Any, members: Sequence[int]) -> Any:
+            if is_many(part):
+                part = [each for each in part if not is_clutter(each)]
+            if is_pattern(part) or (is_many(part) and all(map(is_path, part)) and any(map(is_pattern, part))):
+                part = Unpaired(part if is_many(part) else [part])
+            if isinstance(part, Unpaired):
+                return part.pair([_first_file(self.runs[at]) or Path(self.runs[at].label) for at in members], option)
+            return part
+
+        def for_runs(part: Any, members: Sequence[int], name: str) -> list[Any]:
+            part = resolved(part, members)
+            if is_many(part) and len(part) != len(members):
+                raise InputError(f"{option} has {len(part)} entries for {name}. Give one for each run, or one for all.")
+            return list(part) if is_many(part) else [part] * len(members)
+
+        everyone = range(len(self.runs))
         if isinstance(value, Mapping) and not is_one(value):
             by_name = {str(name).removeprefix("sub-"): part for name, part in value.items()}
             missing = [name for name in self.names if name.removeprefix("sub-") not in by_name]
             if missing:
                 raise InputError(f"{option} has no entry for subject {missing[0]!r}. Its keys must be subjects' names.")
             value = [by_name[name.removeprefix("sub-")] for name in self.names]
-        elif not is_many(value):
-            return [value] * len(self.runs)
-        if len(value) == len(self.members):
+        else:
+            value = resolved(value, everyone)
+        if is_many(value) and (len(value) == len(self.members) or any(map(is_many, value))):
+            if len(value) != len(self.members):
+                raise InputError(f"{option} has {len(value)} entries, for {len(self.members)} subjects. Give one each.")
             values = [None] * len(self.runs)
             for name, members, part in zip(self.names, self.members, value):
-                if is_many(part) and len(part) != len(members):
-                    raise InputError(
-                        f"{option} has {len(part)} entries for subject {name!r}, who has {len(members)} runs."
-                    )
-                for number, position in enumerate(members):
-                    values[position] = part[number] if is_many(part) else part
-            return values
-        if len(value) != len(self.runs) or any(map(is_many, value)):
-            raise InputError(
-                f"{option} has {len(value)} entries, for {len(self.runs)} runs of {len(self.members)} subjects. "
-                "Give one for each run, nested as the runs are, or a single one for all."
-            )
-        return list(value)
+                for position, own in zip(members, for_runs(part, members, f"the {len(members)} runs of {name!r}")):
+                    values[position] = own
+        else:
+            values = for_runs(value, everyone, f"{len(self.runs)} runs of {len(self.members)} subjects")
+        refuse_swaps(list(map(_first_file, self.runs)), values, option)
+        return values
+
+
+def _first_file(run: Run) -> Path | None:
+    return run.files[0] if run.files else None
 
 
 def open_run(source: Any) -> Run:
@@ -87,17 +101,19 @@ def open_roster(runs: Any, names: Sequence[str] | None = None) -> Roster:
         owners: list[Any] = [subject for subject, group in enumerate(groups) for _ in group]
     else:
         opened = _open_runs(entries, "runs")
-        owners = [_subject_label(run) or position for position, run in enumerate(opened)]
         if names is not None and len(names) == len(opened):  # A name for each run says whose it is.
             owners, names = list(names), list(dict.fromkeys(names))
         else:
-            _refuse_namesakes(opened)
-    _refuse_repeats(opened)
+            refuse_versions(opened)
+            owners = find_owners(list(map(_first_file, opened)))
+    refuse_halves(opened)
     members: dict[Any, list[int]] = {}
     for position, owner in enumerate(owners):
         members.setdefault(owner, []).append(position)
+    for positions in members.values():
+        refuse_repeats([opened[position] for position in positions])
     if names is None:
-        names = _find_names([opened[positions[0]] for positions in members.values()])
+        names = find_names([_first_file(opened[positions[0]]) for positions in members.values()])
     names = [names] if isinstance(names, str) else [str(name) for name in names]
     if not len(set(names)) == len(names) == len(members) or not all(names):
         raise InputError(
@@ -117,7 +133,7 @@ def _is_list(source: Any) -> bool:
 def _as_list(source: Any) -> list[Any]:
     if isinstance(source, set | frozenset):
         raise InputError("The runs are in a set, which has no order. Give a list.")
-    return list(source) if _is_list(source) else [source]
+    return list(map(as_gifti, expand(source if _is_list(source) else [source])))
 
 
 def _open_runs(sources: list[Any], label: str) -> list[Run]:
@@ -136,10 +152,15 @@ def _open_runs(sources: list[Any], label: str) -> list[Run]:
         return [GiftiRun(pair, describe(pair[0], label)) for pair in pair_hemispheres(sources)]
     if all(map(is_cifti, sources)):
         return list(map(CiftiRun, sources, labels))
+    if any(map(is_parcels, sources)):
+        if not all(map(is_parcels, sources)):
+            stray = next(filter(is_parcels, sources))
+            raise InputError(f"{stray} is a table, and other runs are not. After an option, put a pattern in quotes.")
+        return list(map(ParcelRun, sources, labels))
     first = load(sources[0])
     if len(sources) > 1 and is_single_volume(first):
         volumes = [first, *map(load, sources[1:])]
-        people = {found[1] for source in sources if (path := path_of(source)) and (found := _SUBJECT.search(path.name))}
+        people = {subject_label(path) for source in sources if (path := path_of(source))}
         if all(map(is_single_volume, volumes)) and len(people) <= 1:
             _refuse_disorder(labels)
             return [VolumeRun(volumes, labels[0])]
@@ -160,41 +181,8 @@ def _refuse_disorder(labels: list[str]) -> None:
                 )
 
 
-def _refuse_repeats(runs: list[Run]) -> None:
-    """Both files of an Analyze or AFNI image match the pattern `run.*`, and would count its frames twice."""
-    seen = set()
-    for file in (file for run in runs for file in run.files if _PAIRED.search(file.name)):
-        if (stem := _PAIRED.sub("", str(file))) in seen:
-            raise InputError(f"{stem} is listed twice. Give either the .hdr or the .img of each pair (.HEAD or .BRIK).")
-        seen.add(stem)
-
-
-def _refuse_namesakes(runs: list[Run]) -> None:
-    """Two datasets may each have a sub-01."""
-    first: dict[str, Run] = {}
-    for run in runs:
-        if label := _subject_label(run):
-            other = first.setdefault(label, run)
-            if levels_of(run.files[0])[0] != levels_of(other.files[0])[0]:
-                raise InputError(
-                    f"{other.label} and {run.label} have the same subject label in different datasets, so they may or "
-                    "may not be one person. Give a list of each subject's runs, or a name for each run."
-                )
-
-
-def _subject_label(run: Run) -> str | None:
-    found = _SUBJECT.search(run.files[0].name) if run.files else None
-    return found[1] if found else None
-
-
-def _find_names(runs: list[Run]) -> list[str]:
-    """The first of these that tells all subjects apart: BIDS labels, file names, folders, and numbers."""
-    if all(run.files for run in runs):
-        paths = [run.files[0] for run in runs]
-        stems = [re.sub("_hemi-[LR]", "", stem_of(path)) for path in paths]
-        depth = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*(path.parts for path in paths)))))
-        folders = [path.parts[min(depth, len(path.parts) - 1)] for path in paths]
-        for names in [_subject_label(run) or "" for run in runs], stems, folders:
-            if all(names) and len(set(names)) == len(names):
-                return [name.removeprefix("sub-") or name for name in names]
-    return [f"{number:0{max(len(str(len(runs))), 2)}d}" for number in range(1, len(runs) + 1)]
+def own_mesh(runs: Any) -> Any:
+    """The mesh that the first run carries, if it is one of nilearn's surface images."""
+    while isinstance(runs, Mapping | list | tuple) and runs:
+        runs = next(iter(runs.values() if isinstance(runs, Mapping) else runs))
+    return None if as_gifti(runs) is runs else runs.mesh

@@ -13,10 +13,10 @@ import pandas as pd
 
 from tlsdl.cohort import Scan, Shelf
 from tlsdl.errors import InputError, listing
-from tlsdl.inputs.masking import describe_space, find_space, require_fit
+from tlsdl.inputs.masking import describe_space, find_space, require_one_space
 from tlsdl.inputs.planning import Plan, common_t_r, plan_notes, plan_runs, resolve_cleaning
 from tlsdl.inputs.preparation import cache_keys, prepare_subject
-from tlsdl.inputs.roster import open_roster
+from tlsdl.inputs.roster import open_roster, own_mesh
 from tlsdl.inputs.spaces import Space
 from tlsdl.machine import require_memory
 from tlsdl.store import open_store
@@ -48,7 +48,8 @@ class Study:
     """Subjects whose headers and tables have been checked.
 
     cleaning : options with which `open_study(new_runs, space=space, **cleaning)` cleans new people in the same way.
-    inputs : for each subject its name and, run by run, its files, t_r and number of confounds.
+    inputs : for each subject its name and, run by run, its files, t_r, confounds, and what tells whether the
+        run has changed since.
     conditions : the names of everyone's task regressors.
     notes : what needs attention; complete after `prepare`.
     """
@@ -65,7 +66,9 @@ class Study:
                 "name": name,
                 "files": [[str(file) for file in plan.recipe.run.files] for plan in own],
                 "t_r": [plan.t_r for plan in own],
-                "confounds": [plan.recipe.confounds.shape[1] for plan in own],
+                "confounds": [len(plan.confound_names) for plan in own],
+                "confound_names": [list(plan.confound_names) for plan in own],
+                "stamps": [plan.recipe.run.stamp() for plan in own],
             }
             for name, own in zip(names, plans)
         ]
@@ -97,11 +100,13 @@ class Study:
             for _ in workers.map(task, list(zip(keys, recipes)), "Reading"):
                 pass
             self._note_faults([cache[key] for key in keys])
+            for inputs, key in zip(self.inputs, keys):
+                inputs["checksums"] = cache[key]["checksums"].tolist()
             yield [self._prepared(at, cache[key], scratch[at], work_dir is None) for at, key in enumerate(keys)]
 
     def _prepared(self, index: int, cache: Shelf, scratch: Shelf, temporary: bool) -> Prepared:
-        plans = self._plans[index]
-        lengths = [len(plan.recipe.kept) for plan in plans]
+        lengths = [len(plan.recipe.kept) for plan in self._plans[index]]
+        plans = list(map(Plan.without, self._plans[index], np.split(cache["corrupt"], np.cumsum(lengths)[:-1])))
         run, frame = np.repeat(np.arange(len(plans)), lengths), np.concatenate([np.arange(n) for n in lengths])
         kept = np.concatenate([plan.recipe.kept for plan in plans])
         columns = {"run": run, "frame": frame, "censored": ~kept}
@@ -116,7 +121,8 @@ class Study:
             regressors = np.zeros((np.count_nonzero(kept), len(self.conditions)))
             for number, plan in enumerate(plans):
                 if plan.design is not None:
-                    regressors[run[kept] == number] = plan.design.reindex(columns=self.conditions, fill_value=0.0)
+                    design = plan.design.reindex(columns=self.conditions, fill_value=0.0).to_numpy(float)
+                    regressors[run[kept] == number] = plan.recipe.cleaner().clean_regressors(design[plan.recipe.kept])
         tables = [plan.events.assign(run=number) for number, plan in enumerate(plans) if plan.events is not None]
         events = pd.concat(tables, ignore_index=True)[["run", "onset", "duration", "trial_type"]] if tables else None
         dof = sum(plan.dof for plan in plans)
@@ -137,6 +143,13 @@ class Study:
             notes.append(
                 f"The runs of {listing(uneven)} differ in size by up to {faults[:, 2].max():.3g} times, "
                 "and were brought to one gain."
+            )
+        if spoiled := {
+            name: cache["corrupt"].sum() for name, cache in zip(self.names, caches) if cache["corrupt"].any()
+        }:
+            where = listing(f"{count} in {name}" for name, count in spoiled.items())
+            notes.append(
+                f"Volumes that are blank, cut short, or far dimmer or brighter than the rest were censored: {where}."
             )
         if early := [name for name, cache in zip(self.names, caches) if cache["unsettled"].any()]:
             notes.append(
@@ -175,6 +188,7 @@ def open_study(
 ) -> Study:
     """Check the runs' headers, the tables and the options, and find the mask. docs/inputs.md describes each option."""
     roster = open_roster(runs, names)
+    mesh = own_mesh(runs) if mesh is None and space is None else mesh
     cleaning = resolve_cleaning(
         roster.runs,
         high_pass=high_pass,
@@ -193,7 +207,7 @@ def open_study(
     elif mask is not None or mesh is not None:
         raise InputError("New runs are read with the fit's own mask and mesh. Leave those options out.")
     else:
-        require_fit(roster.runs, space, f"the fit was made on {describe_space(space)}")
+        require_one_space(roster.runs, space, f"the fit was made on {describe_space(space)}", workers, notes)
     if cleaning["smoothing_fwhm"]:
         space.smoother(cleaning["smoothing_fwhm"])  # Refuses now, if it is going to.
         if space.spacing is None:

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.delimited import MISSING, NUMBER, read_delimited
-from tlsdl.inputs.sources import is_path
+from tlsdl.inputs.sources import describe, is_path, one_path
 
 
 def key(name: object) -> str:
@@ -30,13 +29,13 @@ def has_header(table: pd.DataFrame) -> bool:
 
 def is_blank(source: Any) -> bool:
     """Whether `source` is a file with nothing in it, which is how tools write an empty list."""
-    return is_path(source) and Path(source).is_file() and not Path(source).read_bytes().strip()
+    return is_path(source) and one_path(source).is_file() and not one_path(source).read_bytes().strip()
 
 
 def read_cells(source: Any, what: str = "The table") -> pd.DataFrame:
     """A file's cells as text, indexed by line number; or a copy of a DataFrame or array. Messages call it `what`."""
     if is_path(source):
-        table, what = read_delimited(Path(source)), str(source)
+        table, what = read_delimited(one_path(source)), describe(source, what)
     else:
         try:
             table = pd.DataFrame(source, copy=True)

@@ -74,7 +74,7 @@ def may_be_placeholder(run: Run, given: Any) -> bool:
 def read_censor(censor: Any, run: Run) -> Array:
     """A boolean for each frame, from booleans (True to leave out), or frame numbers from 0 or a file of those."""
     censored = np.zeros(run.n_frames, bool)
-    values = _listed_frames(censor) if is_path(censor) else np.asarray([] if censor is None else censor)
+    values = _listed_frames(censor, run.n_frames) if is_path(censor) else np.asarray([] if censor is None else censor)
     if values.dtype == bool and values.shape == censored.shape:
         return values.copy()
     is_numbers = values.ndim <= 1 and values.dtype.kind in "iuf" and np.isin(values, np.arange(run.n_frames)).all()
@@ -90,8 +90,10 @@ def read_censor(censor: Any, run: Run) -> Array:
     return censored
 
 
-def _listed_frames(path: Any) -> Array:
+def _listed_frames(path: Any, n_frames: int) -> Array:
     if tables.is_blank(path):  # A run with nothing to leave out.
         return np.empty(0)
     table = tables.read_cells(path)
-    return np.array([tables.numbers(table, label) for label in table]).squeeze()
+    values = np.array([tables.numbers(table, label) for label in table]).squeeze()
+    is_afnis = str(path).endswith(".1D") and values.shape == (n_frames,) and np.isin(values, (0, 1)).all()
+    return values == 0 if is_afnis and 2 * values.sum() > n_frames else values  # AFNI marks the frames to keep.

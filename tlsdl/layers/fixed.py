@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tlsdl.arrays import unit
+from tlsdl.arrays import courses_for, unit
 from tlsdl.cohort import Cohort, Decomposition, Estimate, Scan
 from tlsdl.layers.finishing import finish
 from tlsdl.layers.lens import Lens, View
@@ -30,6 +30,10 @@ class Fixed:
         return Decomposition(maps, maps, partial(self._estimate, group=lens.view(maps), lens=lens))
 
     def _estimate(self, scan: Scan, group: View, lens: Lens) -> Estimate:
+        if len(group.maps) >= scan.dof:  # Too few frames to regress on, so the maps stay as they are.
+            maps = group.maps * (scan.cache["scale"] > 0)
+            courses = courses_for(scan.cache["Y"], maps)
+            return Estimate(maps, courses, raw_time_courses=courses, raw_maps=maps)
         reduce(scan, lens, len(group.maps))
         maps = unit(lens.blend(group.bands), 1)
         present, _ = select(weigh(scan, lens, maps), (maps @ maps.T).astype(float), np.zeros(len(maps)))

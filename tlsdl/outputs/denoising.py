@@ -1,7 +1,8 @@
 """Write runs with noise components regressed out, as FSL's fsl_regfilt does."""
 
 import re
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,13 @@ import numpy as np
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.bids import sidecar
-from tlsdl.inputs.masking import describe_space, require_fit
+from tlsdl.inputs.masking import describe_space, require_one_space
+from tlsdl.inputs.naming import UNNAMED
+from tlsdl.inputs.preparation import checksum
 from tlsdl.inputs.roster import open_roster, open_run
-from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, Run, VolumeRun
+from tlsdl.inputs.runs import Run
 from tlsdl.inputs.sources import stem_of
-from tlsdl.inputs.spaces import Bare, Cifti, Gifti, Space, Volume
+from tlsdl.inputs.timeline import find_timeline
 from tlsdl.machine import require_memory
 from tlsdl.outputs.destination import Destination, write_json
 from tlsdl.outputs.layout import subject_stems
@@ -49,10 +52,10 @@ def denoise(
     """
     noise = _noise_rows(result, components)
     jobs = _recorded_jobs(result) if runs is None else _given_jobs(result, runs)
-    require_fit([run for _, _, run in jobs], result.space, f"the fit was made on {describe_space(result.space)}")
-    for position, number, run in jobs:
+    timelines = [find_timeline(run) for _, _, run in jobs]
+    for (position, number, run), timeline in zip(jobs, timelines):
         subject = result.subjects[position]
-        if (fitted := int((subject.frames["run"] == number).sum())) != run.n_frames:
+        if (fitted := int((subject.frames["run"] == number).sum())) not in (len(timeline.held), run.n_frames):
             raise InputError(
                 f"{run.label} has {run.n_frames} frames, but run {number + 1} of subject {subject.name!r} had "
                 f"{fitted} in the fit. Give each subject's whole runs, in the order of the fit."
@@ -68,21 +71,42 @@ def denoise(
 
         def write(index: int) -> list[Path]:
             position, number, run = jobs[index]
-            subject, space = result.subjects[position], _whole_space(run)
-            own = (subject.frames["run"] == number).to_numpy()
+            subject, space, timeline = result.subjects[position], run.whole_space(), timelines[index]
+            _require_fitted(run, result, subject.name, number)
+            own = np.flatnonzero(subject.frames["run"] == number)
+            own = own if len(own) == run.n_frames else own[timeline.held]
             frames, kept = run.read(space), ~subject.frames["censored"].to_numpy()[own]
             regress_out(frames, subject.raw_time_courses[own], kept, noise, aggressive)
             stem, t_r = staging / stems[index], inputs[subject.name]["t_r"][number]
             if run.files and (metadata := sidecar(run.files[0])):  # It says when the first frame was taken.
                 write_json(Path(f"{stem}.json"), metadata | ({"RepetitionTime": t_r} if t_r else {}))
+            if timeline.record:  # It says which frames the file lacks.
+                shutil.copyfile(timeline.record, stem.with_name(timeline.record.name))
             return run.write(frames, space, stem, t_r)
 
+        fitted_on = f"the fit was made on {describe_space(result.space)}"
+        require_one_space([run for _, _, run in jobs], result.space, fitted_on, workers, [])
         for stem in stems:
             (staging / stem).parent.mkdir(parents=True, exist_ok=True)
-        workers.item_bytes = max(4 * run.n_frames * _whole_space(run).size for _, _, run in jobs)
+        workers.item_bytes = max(4 * run.n_frames * run.whole_space().size for _, _, run in jobs)
         require_memory(workers.item_bytes, "The largest run", "Denoise it on a machine with more memory.")
         written = [path for paths in workers.map(write, range(len(jobs)), "Denoising") for path in paths]
     return [destination.folder / path.relative_to(staging) for path in written]
+
+
+def _require_fitted(run: Run, result: Result, name: str, number: int) -> None:
+    """A file in a fitted run's place must be that run. Another version of it is taken on trust, but no other run is."""
+    inputs = _inputs(result)
+    own = inputs[name]
+    if "checksums" not in own or (run.files and run.stamp() == own["stamps"][number]):
+        return
+    in_place = bool(run.files) and run.files[0].resolve() in [Path(file).resolve() for file in own["files"][number]]
+    found = checksum(run, result.space)
+    if found != own["checksums"][number] and (in_place or any(found in each["checksums"] for each in inputs.values())):
+        cause = "has changed since the fit" if in_place else f"is not run {number + 1} of subject {name!r}"
+        raise InputError(
+            f"{run.label} {cause}, so the time courses are not its own. Give the fitted run, or fit again."
+        )
 
 
 def regress_out(frames: Array, mixing: Array, kept: Array, noise: Sequence[int], aggressive: bool) -> None:
@@ -135,7 +159,7 @@ def _given_jobs(result: Result, runs: Any) -> list[Job]:
         return [(*places[run.files[0].resolve()], run) for run in roster.runs]
     known = [name.removeprefix("sub-") for name in result.subjects.names]
     given = [name.removeprefix("sub-") for name in roster.names]
-    named = isinstance(runs, Mapping) or any(run.files for run in roster.runs)
+    named = not any(name.startswith(UNNAMED) for name in roster.names)
     if not (set(given) <= set(known) if named else len(given) == len(known)):
         raise InputError(
             f"These runs are of the subjects {listing(given)}, and the result has {listing(known)}. Give the fitted "
@@ -159,15 +183,3 @@ def _output_stems(result: Result, jobs: list[Job]) -> list[Path]:
     if len(set(heads)) < len(jobs):
         heads = [f"{subjects[position].name}_run-{number + 1}" for position, number, _ in jobs]
     return [subjects[position].with_name(f"{head}_desc-denoised_bold") for (position, *_), head in zip(jobs, heads)]
-
-
-def _whole_space(run: Run) -> Space:
-    """Every voxel of the run, so that nothing outside the fit's mask is lost."""
-    if isinstance(run, VolumeRun):
-        return Volume(np.ones(run.shape, bool), run.affine, run.code)
-    if isinstance(run, CiftiRun):
-        return Cifti(run.brain_models())
-    if isinstance(run, GiftiRun):
-        return Gifti(run.vertex_counts)
-    assert isinstance(run, ArrayRun)
-    return Bare(run.n_columns)

@@ -5,6 +5,7 @@ and so cannot be swapped whole. Renaming that hidden folder is the moment of com
 and renames that need no space, and that the next reader or writer completes if this process is killed.
 """
 
+import errno
 import json
 import os
 import shutil
@@ -16,7 +17,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from tlsdl.errors import InputError
 from tlsdl.inputs.bids import read_json
@@ -40,16 +41,13 @@ class Destination:
 
     def __enter__(self) -> Self:
         self._created = [folder for folder in (self.folder, *self.folder.parents) if not os.path.lexists(folder)]
-        self._lock = FileLock(self.folder / _LOCK, timeout=0)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-            if not (self.folder / _LOCK).exists():  # Its last holder removed it just as it was opened here.
-                raise Timeout(_LOCK)
-        except Timeout:
-            self._lock.release()
+            self._lock = _acquire(self.folder, timeout=0)
+        except Timeout as busy:
             raise InputError(
-                f"Another tlsdl process is writing to {self.folder}. Wait for it, or choose another folder."
+                f"Another tlsdl process is writing to {self.folder}. Wait for it, or choose another folder. If none "
+                f"is running, delete {busy.lock_file}."
             ) from None
         except OSError as error:
             cause = "it is a file" if self.folder.is_file() else error.strerror
@@ -133,8 +131,26 @@ class Destination:
 def settle(folder: Path) -> None:
     """Before reading `folder`, wait for a write that is being put in place, or complete one that was killed then."""
     if (folder / _READY).exists():
-        with FileLock(folder / _LOCK, timeout=60):
+        lock = _acquire(folder, timeout=60)
+        try:
             _finish(folder)
+        finally:
+            lock.release()
+
+
+def _acquire(folder: Path, timeout: float) -> BaseFileLock:
+    lock: BaseFileLock = FileLock(folder / _LOCK, timeout=timeout)
+    try:
+        lock.acquire()
+    except (NotImplementedError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+            raise
+        lock = SoftFileLock(folder / f"{_LOCK}-file", timeout=timeout)  # NFS and Lustre may be mounted without locks.
+        lock.acquire()
+    if not os.path.exists(lock.lock_file):  # Its last holder removed it just as it was opened here.
+        lock.release()
+        raise Timeout(lock.lock_file)
+    return lock
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Read a saved result back. Each of a subject's files is read when it is first needed."""
 
+import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -7,49 +8,103 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from tlsdl.arrays import Array
 from tlsdl.cohort import Convergence
-from tlsdl.errors import InputError
+from tlsdl.errors import InputError, listing
 from tlsdl.inputs.bids import read_json
+from tlsdl.inputs.naming import find_names, numbering
+from tlsdl.inputs.participants import loosely
+from tlsdl.inputs.sources import one_path
 from tlsdl.inputs.spaces import Space, load_space
 from tlsdl.outputs import layout
 from tlsdl.outputs.destination import settle
-from tlsdl.outputs.tsv import read_matrix, read_table
+from tlsdl.outputs.tsv import order_check, read_header, read_matrix, read_table
 from tlsdl.result import Group, Result, Subject, Subjects
+
+_SORTED_BY = {"frames": ["run", "frame"], "events": ["run", "onset", "trial_type"]}
 
 
 def load(folder: str | PathLike[str]) -> Result:
     """The result that `Result.save` or the command line wrote into `folder`, which must stay there while in use."""
-    folder = Path(folder).expanduser().absolute()
+    folder = one_path(folder)
     description = _read_manifest(folder)
     with _reading(folder / layout.MANIFEST):
         types, space = description["types"], load_space(folder, description["space"])
+        maps = {field: space.read_maps(folder / f"group_{end}") for field, end in layout.GROUP_MAPS.items()}
+        names = [subject["name"] for subject in description["subjects"]]
+        keys = {
+            "components": pd.DataFrame({"number": range(1, len(maps["maps"]) + 1)}),
+            "quality": pd.DataFrame({"name": names}),
+            "priors": pd.DataFrame(description["priors"], columns=["kind", "name"])
+            if "priors" in description
+            else None,
+        }
         tables = {}
         for field, name in layout.RESULT_TABLES.items():
             with _reading(folder / name):
-                tables[field] = read_table(folder / name, types[field])
+                tables[field] = _joined(read_table(folder / name, types[field]), keys[field])
+        del tables["components"]["number"]
         if description["format_version"] > 1:  # Format 1 held rows from 0, as Python does.
             tables["priors"]["component"] = tables["priors"]["component"].fillna(0).astype(int) - 1
-        maps = {field: space.read_maps(folder / f"group_{end}") for field, end in layout.GROUP_MAPS.items()}
-        components = tables.pop("components").sort_values("number", ignore_index=True)
-        if components.pop("number").to_list() != list(range(1, len(maps["maps"]) + 1)):
-            raise InputError(f"{folder / layout.RESULT_TABLES['components']} must keep one row for each component.")
-        courses = read_matrix(folder / layout.GROUP_MIXING, types["time_courses"]) if "time_courses" in types else None
+        if description["format_version"] < 3:
+            names = _real_names(names, description)
+            tables["quality"]["name"] = names
+        courses = None
+        if "time_courses" in types:
+            with _reading(folder / layout.GROUP_MIXING):
+                courses = read_matrix(folder / layout.GROUP_MIXING, types["time_courses"])
+                _require_order(courses, description.get("order"))
         stems = [folder / subject["stem"] for subject in description["subjects"]]
+        archive = _Archive(stems, names, list(tables["quality"]["frames"]), space, description["fingerprint"])
         return Result(
             group=Group(time_courses=courses, **maps),
-            subjects=Subjects(
-                [subject["name"] for subject in description["subjects"]],
-                _Archive(stems, space, description["fingerprint"]).open,
-            ),
+            subjects=Subjects(names, archive.open),
             space=space,
-            components=components,
             settings=description["settings"],
             convergence={step: Convergence(**outcome) for step, outcome in description["convergence"].items()},
             notes=description["notes"],
             **tables,
         )
+
+
+def _real_names(names: list[str], description: dict[str, Any]) -> list[str]:
+    """Formats 1 and 2 numbered people whom a deeper folder told apart, and those numbers matched others' labels."""
+    inputs = description["settings"].get("inputs", [])
+    paths = [Path(person["files"][0][0]) for person in inputs if person["files"][0]]
+    if names != numbering(len(paths)) or len(names) < 2:
+        return names
+    outermost = next((level for level in zip(*(path.parts for path in paths)) if len(set(level)) > 1), ())
+    if len(names) in (len(set(outermost)), len({path.name for path in paths})) or find_names(paths) == names:
+        return names
+    for person, name in zip(inputs, find_names(paths)):
+        person["name"] = name
+    description["notes"].append("The subjects were saved with numbers for names, and are now named by their paths.")
+    return find_names(paths)
+
+
+def _joined(table: pd.DataFrame, keys: pd.DataFrame | None) -> pd.DataFrame:
+    """The rows in the order of `keys`, however a spreadsheet has sorted them, and even if it turned 007 into 7."""
+    if keys is None:
+        return table
+    for spelling in str, loosely:
+        theirs, ours = (_occurrences(each[keys.columns].map(str).map(spelling)) for each in (table, keys))
+        rows = theirs.get_indexer(ours)
+        if len(table) == len(keys) and (rows >= 0).all():
+            joined = table.iloc[rows].reset_index(drop=True)
+            return joined if spelling is str else joined.assign(**keys)
+    raise ValueError(f"it must keep its {len(keys)} rows, with their {listing(keys.columns)}")
+
+
+def _occurrences(keys: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(keys.assign(occurrence=keys.groupby(list(keys.columns)).cumcount()))
+
+
+def _require_order(values: Array, check: list[float] | None) -> None:
+    if check is not None and not np.allclose(order_check(values), check, rtol=0, atol=1e-3):
+        raise ValueError("its rows are frames, and have been sorted, cut or changed")
 
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
@@ -76,19 +131,22 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except FileNotFoundError as error:
         raise InputError(f"{error.filename} is missing. A saved result needs all its files, in one place.") from error
-    except (KeyError, ValueError, TypeError, StopIteration) as error:
+    except (KeyError, ValueError, TypeError, StopIteration, csv.Error) as error:
         raise InputError(f"{path} is damaged or was edited ({error}). Restore it, or fit again.") from error
 
 
 @dataclass(frozen=True)
 class _Archive:
     stems: list[Path]
+    names: list[str]
+    lengths: list[int]
     space: Space
     fingerprint: str
 
     def open(self, index: int) -> Subject:
+        self._about(index)
         subject = object.__new__(_SavedSubject)
-        vars(subject).update(_archive=self, _index=index, name=self._about(index)["name"])
+        vars(subject).update(_archive=self, _index=index, name=self.names[index])
         return subject
 
     def read(self, index: int, field: str) -> Any:
@@ -99,15 +157,23 @@ class _Archive:
             maps = self.space.read_maps(Path(f"{stem}_{layout.SUBJECT_MAPS[field]}"))
             return maps[0] if field == "residual_sd" else maps
         path = Path(f"{stem}_{(layout.SUBJECT_MATRICES | layout.SUBJECT_TABLES).get(field, layout.SUBJECT_NETWORKS)}")
+        types = about["types"]
+        if field in ("present", "amplitudes"):
+            with _reading(mixing := Path(f"{stem}_{layout.SUBJECT_MATRICES['time_courses']}")):
+                keys = pd.DataFrame({"name": read_header(mixing)})
+            with _reading(path):
+                return _joined(read_table(path, types["networks"]), keys)[field.removesuffix("s")].to_numpy(copy=True)
+        if not types.get(field):
+            return None
         with _reading(path):
-            types = about["types"]
-            if field in ("present", "amplitudes"):
-                return read_table(path, types["networks"])[field.removesuffix("s")].to_numpy(copy=True)
-            if field not in types:
-                return None
-            if field in layout.SUBJECT_MATRICES:
-                return read_matrix(path, types[field])
-            return read_table(path, types[field]) if types[field] else pd.DataFrame(index=self.open(index).frames.index)
+            values: Any = (read_matrix if field in layout.SUBJECT_MATRICES else read_table)(path, types[field])
+            rows = about.get("n_events", len(values)) if field == "events" else self.lengths[index]
+            if len(values) != rows:
+                raise ValueError(f"it has {len(values)} of its {rows} rows")
+            if field in _SORTED_BY:
+                return values.sort_values(_SORTED_BY[field], kind="stable", ignore_index=True)
+            _require_order(np.asarray(values), about.get("order", {}).get(field))
+            return values
 
     def _about(self, index: int) -> dict[str, Any]:
         path = Path(f"{self.stems[index]}_{layout.SUBJECT_ABOUT}")

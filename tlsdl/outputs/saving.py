@@ -18,7 +18,7 @@ from tlsdl.inputs.bids import read_json
 from tlsdl.inputs.spaces import Space
 from tlsdl.outputs import layout
 from tlsdl.outputs.destination import Destination, write_json
-from tlsdl.outputs.tsv import write_matrix, write_table
+from tlsdl.outputs.tsv import order_check, write_matrix, write_table
 from tlsdl.result import Result, Subject
 from tlsdl.version import __version__
 from tlsdl.workers import Workers
@@ -92,6 +92,8 @@ def write_result(result: Result, destination: Destination, *, report: bool = Fal
         description["types"] = types
         if group.time_courses is not None:
             types["time_courses"] = write_matrix(folder / layout.GROUP_MIXING, group.time_courses, names)
+            description["order"] = order_check(group.time_courses)
+        description["priors"] = result.priors[["kind", "name"]].to_numpy().tolist()
         _describe_dataset(folder, result)
         failure = _try_report(result, folder / layout.REPORT) if report else None
     if failure is not None:
@@ -128,10 +130,15 @@ def _write_subject(subject: Subject, stem: Path, space: Space, names: list[str],
             types[field] = write_matrix(Path(f"{stem}_{end}"), values, names)
     for field, end in layout.SUBJECT_TABLES.items():
         if (table := getattr(subject, field)) is not None:
-            types[field] = write_table(Path(f"{stem}_{end}"), table) if table.shape[1] else {}
+            types[field] = write_table(Path(f"{stem}_{end}"), table)
     networks = pd.DataFrame({"name": names, "present": subject.present, "amplitude": subject.amplitudes})
     types["networks"] = write_table(Path(f"{stem}_{layout.SUBJECT_NETWORKS}"), networks)
     about = {field: getattr(subject, field) for field in ("name", "t_r", "residual_dof", "residual_correlation")}
+    unkeyed = {
+        field: np.asarray(getattr(subject, field)) for field in (*layout.SUBJECT_MATRICES, "design") if field in types
+    }
+    about["order"] = {field: order_check(values) for field, values in unkeyed.items()}
+    about["n_events"] = 0 if subject.events is None else len(subject.events)
     write_json(Path(f"{stem}_{layout.SUBJECT_ABOUT}"), {**about, "fingerprint": fingerprint, "types": types})
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tlsdl.arrays import unit
 from tlsdl.errors import InputError, listing
 
 _MISSING = "n/a"
@@ -18,7 +19,7 @@ def write_table(path: Path, table: pd.DataFrame) -> dict[str, str]:
     """Write `table` without its index, and return the column types that `read_table` needs."""
     table = table.infer_objects()
     columns = [cells.tolist() for _, cells in table.items()]
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         file.writelines(map(_line, [map(str, table.columns), *zip(*columns)]))
     return {str(name): str(dtype) for name, dtype in table.dtypes.items()}
 
@@ -36,16 +37,26 @@ def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
 
 def write_matrix(path: Path, values: np.ndarray, names: Iterable[str]) -> str:
     """Write frames × columns under a header, and return the type that `read_matrix` needs."""
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         file.write(_line(names))
         np.savetxt(file, values, "%.9g" if values.dtype == np.float32 else "%.17g", "\t")
     return str(values.dtype)
 
 
 def read_matrix(path: Path, dtype: str) -> np.ndarray:
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         next(csv.reader(file, "excel-tab"))
         return np.loadtxt(file, dtype, delimiter="\t", ndmin=2)
+
+
+def read_header(path: Path) -> list[str]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [_unescape(name) for name in next(csv.reader(file, "excel-tab"))]
+
+
+def order_check(values: np.ndarray) -> list[float]:
+    """For each column, a number up to 1 that changes when its rows are sorted, and not when they are rounded."""
+    return (np.cos(np.arange(len(values)) ** 2) @ unit(values.astype(float)) / np.sqrt(len(values))).round(6).tolist()
 
 
 def _line(values: Iterable[Any]) -> str:

@@ -61,11 +61,12 @@ def describe_methods(result: Result) -> Methods:
 def list_settings(result: Result) -> dict[str, dict[str, str]]:
     """Every setting but the list of files, by topic, as text."""
     settings = result.settings
+    confounds = [name for subject in settings["inputs"] for run in subject.get("confound_names", []) for name in run]
     topics = {
         "Fit": {name: value for name, value in settings.items() if not isinstance(value, dict | list)},
         "Method": settings["method_settings"],
         "Chosen from the data": settings["learned"],
-        "Cleaning": settings["cleaning"],
+        "Cleaning": settings["cleaning"] | ({"confounds": ", ".join(dict.fromkeys(confounds))} if confounds else {}),
     }
     return {topic: {name: _text(value) for name, value in own.items()} for topic, own in topics.items() if own}
 

@@ -37,7 +37,7 @@ def task_glm(result: Result, contrasts: Contrasts | None = None) -> pd.DataFrame
     names = result.components["name"].to_numpy()
     tables = []
     for subject in result.subjects:
-        if subject.design is None or not len(subject.design.columns):
+        if subject.design is None:
             continue
         conditions = list(subject.design)
         chosen = contrasts or {name: {name: 1} for name in conditions}
@@ -57,6 +57,10 @@ def task_glm(result: Result, contrasts: Contrasts | None = None) -> pd.DataFrame
     if not tables:
         raise InputError("This result has no task. Fit it with events.")
     return pd.concat(tables, ignore_index=True)
+
+
+def has_task(result: Result) -> bool:
+    return any(subject.design is not None for subject in result.subjects)
 
 
 def task_correlation(subject: Subject, design: Array) -> Array:

@@ -13,13 +13,13 @@ from tlsdl.result import Result
 from tlsdl.stats.comparison import Comparison
 from tlsdl.stats.maps import Correction, ZMaps, group_z, subject_z
 from tlsdl.stats.networks import Units, amplitudes, connectivity
-from tlsdl.stats.task import Contrasts, task_glm
+from tlsdl.stats.task import Contrasts, has_task, task_glm
 from tlsdl.workers import Workers
 
 
 def write_tables(result: Result, folder: Path, contrasts: Contrasts | None, units: Units) -> dict[str, Any]:
     """Write amplitudes, connectivity and, if there is a task, its model. Returns what a manifest should record."""
-    if contrasts or result.subjects[0].design is not None:
+    if contrasts or has_task(result):
         write_table(folder / "task.tsv", task_glm(result, contrasts).assign(component=lambda t: t["component"] + 1))
     names, people = result.components["name"].to_numpy(), result.subjects.names
     sizes = amplitudes(result, units)

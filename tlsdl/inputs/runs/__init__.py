@@ -8,10 +8,21 @@ from nibabel.spatialimages import SpatialImage
 
 from tlsdl.errors import InputError
 from tlsdl.inputs.runs.base import ArrayRun, Run
+from tlsdl.inputs.runs.parcels import ParcelRun, is_parcels
 from tlsdl.inputs.runs.surfaces import CiftiRun, GiftiRun
 from tlsdl.inputs.runs.volumes import VolumeRun, is_single_volume
 
-__all__ = ["ArrayRun", "CiftiRun", "GiftiRun", "Run", "VolumeRun", "is_single_volume", "run_from"]
+__all__ = [
+    "ArrayRun",
+    "CiftiRun",
+    "GiftiRun",
+    "ParcelRun",
+    "Run",
+    "VolumeRun",
+    "is_parcels",
+    "is_single_volume",
+    "run_from",
+]
 
 
 def run_from(source: Any, loaded: Any, label: str) -> Run:

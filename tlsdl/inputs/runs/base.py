@@ -39,6 +39,10 @@ class Run:
     def fits(self, space: Space) -> bool:
         raise NotImplementedError
 
+    def whole_space(self) -> Any:
+        """The space of all its columns."""
+        raise NotImplementedError
+
     def chunks(self, space: Any) -> Iterator[Array]:
         """The stored values, a few frames × `space.size` at a time."""
         raise NotImplementedError
@@ -59,6 +63,11 @@ class Run:
             frames[start : start + len(chunk)] = scaled
             start += len(chunk)
         return frames
+
+    def stamp(self) -> list[int]:
+        """The files' total size and latest change. While they stand, the values have not changed."""
+        found = [os.stat(content) for content in self.contents() if is_path(content)]
+        return [sum(each.st_size for each in found), max(each.st_mtime_ns for each in found)] if found else []
 
     def identity(self) -> list[Any]:
         """Something that changes whenever the values do."""
@@ -101,13 +110,16 @@ class ArrayRun(Run):
                 "and list(array) for a stack of subjects."
             )
         self.n_frames, self.n_columns = array.shape
-        self._source = self.files[0] if self.files else array
+        self._source: Any = self.files[0] if self.files else array
 
     def layout(self) -> str:
         return f"an array of {self.n_frames:,} frames × {self.n_columns:,} voxels"
 
     def fits(self, space: Space) -> bool:
         return self.n_columns == space.size or (hasattr(space, "mask") and self.n_columns == space.mask.size)
+
+    def whole_space(self) -> Bare:
+        return Bare(self.n_columns)
 
     def chunks(self, space: Any) -> Iterator[Array]:
         columns = slice(None) if self.n_columns == space.size else np.flatnonzero(space.mask)

@@ -29,9 +29,7 @@ class CiftiRun(Run):
         with images.reading(label):
             self._data, axes = open_cifti(source)
         if [type(axis) for axis in axes] != [nib.cifti2.SeriesAxis, nib.cifti2.BrainModelAxis]:
-            raise InputError(
-                f"{label} is not a dense time series. Give a .dtseries.nii file, or parcels' series as an array."
-            )
+            raise InputError(f"{label} is not a time series. Give a .dtseries.nii or .ptseries.nii file.")
         if self._data.shape != tuple(map(len, axes)):
             raise InputError(f"{label} has the shape {self._data.shape}, unlike its CIFTI header. Export it again.")
         self._require_numbers(self._data.dtype)
@@ -44,8 +42,8 @@ class CiftiRun(Run):
         self._digest = _digest_axis(axes[1])
         self._source = self.files[0] if images.is_streamable(self._data) and self.files else source
 
-    def brain_models(self) -> Any:
-        return open_cifti(self._source)[1][1]
+    def whole_space(self, mask: Array | None = None, meshes: Any = None) -> Cifti:
+        return Cifti(open_cifti(self._source)[1][1], mask, meshes)
 
     def layout(self) -> str:
         return f"{self.n_columns:,} CIFTI grayordinates (layout {self._digest[:6]})"
@@ -102,6 +100,9 @@ class GiftiRun(Run):
 
     def fits(self, space: Space) -> bool:
         return isinstance(space, Gifti) and space.vertex_counts == self.vertex_counts
+
+    def whole_space(self, mask: Array | None = None, meshes: Any = None) -> Gifti:
+        return Gifti(self.vertex_counts, mask, meshes)
 
     def chunks(self, space: Gifti) -> Iterator[Array]:
         with images.reading(self.label):

@@ -8,6 +8,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from nibabel.brikhead import AFNIHeader
+from nibabel.parrec import PARRECHeader
 from nibabel.spatialimages import SpatialImage
 
 from tlsdl.arrays import Array
@@ -15,6 +16,7 @@ from tlsdl.errors import InputError
 from tlsdl.inputs import images
 from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, reorientation
 from tlsdl.inputs.hemispheres import side_in
+from tlsdl.inputs.resampling import interpolation
 from tlsdl.inputs.runs.base import FRAMES_AT_ONCE, Run, in_chunks
 from tlsdl.inputs.sources import describe, path_of
 from tlsdl.inputs.spaces import Space, Volume
@@ -67,7 +69,10 @@ class VolumeRun(Run):
         )
 
     def chunks(self, space: Volume, n_frames: int | None = None) -> Iterator[Array]:
-        """With `n_frames`, only the first so many."""
+        """With `n_frames`, only the first so many. A `space` on another grid must be parallel to the run's."""
+        if not self.fits(space):
+            yield from self._resampled(space, n_frames)
+            return
         for part, affine in zip(self._parts[:n_frames], self._affines):
             shape, count = (*part.shape, 1, 1)[:3], min(count_volumes(part), n_frames or self.n_frames)
             positions = space.positions(shape, affine)
@@ -84,6 +89,17 @@ class VolumeRun(Run):
                     voxels = np.unravel_index(positions, shape, order="F")
                     for start in range(0, count, FRAMES_AT_ONCE):
                         yield volumes[..., start : start + FRAMES_AT_ONCE][voxels].T
+
+    def _resampled(self, space: Volume, n_frames: int | None) -> Iterator[Array]:
+        weights = interpolation(self.shape, self.affine, space.mask, space.affine)
+        needed = np.bincount(weights.indices, minlength=prod(self.shape)).reshape(self.shape, order="F") > 0
+        own = Volume(needed, self.affine)
+        weights = weights[:, own.positions(self.shape, self.affine)]
+        for chunk in self.chunks(own, n_frames):
+            yield (weights @ chunk.T.astype(np.result_type(chunk.dtype, np.float32), order="C")).T
+
+    def whole_space(self) -> Volume:
+        return Volume(np.ones(self.shape, bool), self.affine, self.code)
 
     def contents(self) -> list[Any]:
         values = [part.file_like if images.is_streamable(part) else part for part in self._parts]
@@ -102,7 +118,7 @@ def count_volumes(image: Any) -> int:
 
 
 def _require_volume(image: Any, label: str) -> None:
-    if isinstance(image, nib.Minc1Image):  # nibabel leaves its time axis first.
+    if isinstance(image, nib.Minc1Image):
         raise InputError(f"{label} is a MINC file. Convert it to NIfTI.")
     path = path_of(image)
     if path and side_in(path.name) and image.shape[1:2] == (1,) and image.shape[0] > _FEWEST_VERTICES:
@@ -120,6 +136,9 @@ def _header_t_r(header: Any) -> float | None:
     if isinstance(header, AFNIHeader) and "TAXIS_NUMS" in header.info:
         seconds = {77001: 1e-3, 77002: 1.0}.get(header.info["TAXIS_NUMS"][2])
         return seconds and float(header.info["TAXIS_FLOATS"][1]) * seconds
+    if isinstance(header, PARRECHeader):
+        milliseconds = np.unique(header.general_info["repetition_time"])
+        return float(milliseconds[0]) / 1000 if len(milliseconds) == 1 else None
     if isinstance(header, nib.AnalyzeHeader):
         units = int(header["xyzt_units"]) & 0x38 if isinstance(header, nib.Nifti1Header) else 0
         step = float(header["pixdim"][4])

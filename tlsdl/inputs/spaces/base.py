@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.images import load
-from tlsdl.inputs.sources import describe, is_image, is_path, path_of, stem_of
+from tlsdl.inputs.sources import as_gifti, describe, expand, is_image, is_path, path_of, stem_of
 from tlsdl.store import save_array
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
@@ -69,9 +69,9 @@ class Space:
         """
         parts: list[tuple[str | None, Array, list[str]]]
         if isinstance(source, Mapping):
-            parts = [(str(name), *self._sample_one(part)) for name, part in source.items()]
+            parts = [(str(name), *self._sample_one(as_gifti(part))) for name, part in source.items()]
         else:
-            parts = [(None, *self._sample_one(part)) for part in self._split(source)]
+            parts = [(None, *self._sample_one(part)) for part in self._split(as_gifti(source))]
         if not parts:
             raise InputError("The list of templates is empty. Give at least one image or array.")
         names: list[str] = []
@@ -91,7 +91,7 @@ class Space:
         is_list = isinstance(source, list | tuple) and not (
             source and np.isscalar(source[0]) and not is_path(source[0])
         )
-        return list(source) if is_list else [source]
+        return list(map(as_gifti, expand(source if is_list else [source])))
 
     def _sample_one(self, source: Any) -> tuple[Array, list[str]]:
         label, loaded, path = describe(source, "The template"), load(source), path_of(source)
@@ -121,16 +121,19 @@ class Space:
 
 
 class Bare(Space):
-    """Columns with no geometry."""
+    """Columns with no geometry. `regions` are their names, if they came from tables that have them."""
 
     kind = "bare"
 
-    def __init__(self, size: int) -> None:
-        self.size = int(size)
+    def __init__(self, size: int, regions: list[str] | None = None) -> None:
+        self.size, self.regions = int(size), regions
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        return {**super().save(folder), "regions": self.regions}
 
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any]) -> Self:
-        return cls(description["size"])
+        return cls(description["size"], description.get("regions"))
 
 
 def numbered(name: str, count: int) -> list[str]:

@@ -11,7 +11,7 @@ from tlsdl.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.hemispheres import HEMISPHERES, Mesh, pair_hemispheres, structure_of
 from tlsdl.inputs.images import load
-from tlsdl.inputs.sources import describe, is_path, path_of, stem_of
+from tlsdl.inputs.sources import describe, expand, is_path, path_of, stem_of
 from tlsdl.inputs.spaces.base import Names, numbered, split_labels
 from tlsdl.inputs.spaces.surfaces import Surface, structure_meta, with_hemisphere
 
@@ -70,7 +70,7 @@ class Gifti(Surface):
         return list(pair_hemispheres(parts)) if all(map(is_gifti, parts)) else parts
 
     def _sample_one(self, source: Any) -> tuple[Array, list[str]]:
-        files = list(source) if isinstance(source, list | tuple) else [source]
+        files = expand(source if isinstance(source, list | tuple) else [source])
         if not all(map(is_gifti, files)):
             return super()._sample_one(source)
         blocks, names = [], []
@@ -117,4 +117,4 @@ def gifti_rows(source: Any) -> Array:
     image = load(source)
     if image.get_arrays_from_intent("node index"):
         raise InputError(f"{describe(source, 'A GIFTI image')} lists only some vertices. Export it for the whole mesh.")
-    return np.vstack([array.data.T for array in image.darrays])
+    return np.vstack([np.asarray(array.data).T for array in image.darrays])

@@ -1,0 +1,57 @@
+"""Find the volumes of an uncleaned run that are not data: blank, cut short, dimmed or brightened."""
+
+import numpy as np
+
+from tlsdl.arrays import Array
+
+_SAMPLED_VOXELS = 2000
+_FAR = 8  # Robust standard deviations of a run's frames.
+_MAD_TO_SD = 1.4826
+_LEAST_SNR = 10  # Below this a voxel has no baseline of which a change could be a share.
+# Pairs of a share of the head and a change in it that neither blood flow nor a small movement brings about.
+_WHOLE_HEAD, _GAIN = 0.9, 0.03
+_SLAB, _DROPOUT = 0.02, 0.4
+
+
+def sampled_voxels(n_voxels: int) -> Array:
+    """At random, since evenly spaced ones may all lie in one slice."""
+    return np.sort(np.random.default_rng(0).choice(n_voxels, min(n_voxels, _SAMPLED_VOXELS), replace=False))
+
+
+def corrupt_frames(frames: Array) -> Array:
+    """A boolean for each row of frames × voxels, which are in the data's units. Not all are ever true."""
+    frames = frames[:, (np.isfinite(frames) & (frames != 0)).any(0)]
+    zero = frames == 0
+    centred = (frames < 0).any(0)
+    if np.median(zero[:, centred].sum(1)):  # Centred data that were stored as integers hit 0 by chance.
+        zero &= ~centred
+    missing = ~np.isfinite(frames) | zero
+    corrupt = missing.all(1) | (frames == frames[:, :1]).all(1)
+    if corrupt.all():
+        return ~corrupt
+    corrupt[~corrupt] = _incomplete(missing[~corrupt])
+    corrupt[~corrupt] = _rescaled(frames[~corrupt][:, ~missing[~corrupt].any(0)])
+    return corrupt
+
+
+def _is_far(values: Array) -> Array:
+    distance = abs(values - np.median(values))
+    return distance > _FAR * _MAD_TO_SD * np.median(distance)
+
+
+def _incomplete(missing: Array) -> Array:
+    """Give up the frames or the voxels that have gaps, whichever loses less."""
+    share = missing.mean(1)
+    excess = share - np.median(share)
+    suspect = _is_far(share) & (excess > _SLAB)
+    return suspect & (excess > suspect.mean())
+
+
+def _rescaled(frames: Array) -> Array:
+    level = np.median(frames, axis=0)
+    bright = level > _LEAST_SNR * _MAD_TO_SD * np.median(abs(frames - level), axis=0)
+    if not bright.any():
+        return np.zeros(len(frames), bool)
+    change = frames[:, bright] / level[bright] - 1
+    whole = np.maximum((change > _GAIN).mean(1), (change < -_GAIN).mean(1)) > _WHOLE_HEAD
+    return _is_far(change.mean(1)) & (whole | ((change < -_DROPOUT).mean(1) > _SLAB))
