@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, is_dataclass
 from fractions import Fraction
 from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import typer
 from typer.core import TyperCommand
@@ -35,7 +35,7 @@ class Command(TyperCommand):
         for option in dict.fromkeys(given):
             if given.count(option) > 1 and not (option.multiple or getattr(option, "is_flag", False)):
                 message = f"{option.opts[0]} takes one value, and was given {given.count(option)} times."
-                if option.type.name == "path":
+                if get_type_hints(self.callback)[option.name] in (Path, Path | None):
                     raise InputError(message)
                 warnings.warn(f"{message} The last is used.", stacklevel=1)  # Scripts override their defaults so.
         return super().parse_args(ctx, args)
