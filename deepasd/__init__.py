@@ -11,8 +11,16 @@ if TYPE_CHECKING:
     from deepasd.classifier import DeepASDClassifier
     from deepasd.features import connectivity_features, network_features
     from deepasd.leaks import refuse_leaks
+    from deepasd.model_folder import upgrade_model
 
-__all__ = ["DeepASDClassifier", "LinearBaseline", "connectivity_features", "network_features", "refuse_leaks"]
+__all__ = [
+    "DeepASDClassifier",
+    "LinearBaseline",
+    "connectivity_features",
+    "network_features",
+    "refuse_leaks",
+    "upgrade_model",
+]
 
 # Names load on first use, because `tlsdl --help` imports this package.
 _HOMES = {
@@ -21,6 +29,7 @@ _HOMES = {
     "connectivity_features": "features",
     "network_features": "features",
     "refuse_leaks": "leaks",
+    "upgrade_model": "model_folder",
 }
 
 
@@ -35,6 +44,6 @@ def require_torch() -> None:
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'deepasd' has no attribute {name!r}")
-    if name == "DeepASDClassifier":
+    if name in ("DeepASDClassifier", "upgrade_model"):
         require_torch()
     return getattr(import_module(f"deepasd.{_HOMES[name]}"), name)

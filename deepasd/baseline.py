@@ -1,6 +1,7 @@
 """The linear model that DeepASD has to beat."""
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,10 @@ class LinearBaseline(ModalityClassifier):
         )
         best = search.fit(np.hstack(inputs, dtype=np.float64), labels).best_estimator_
         return {"slopes": best.coef_[0], "intercept": best.intercept_}
+
+    def _upgrade(self) -> None:
+        for modality in self.preparation_:
+            modality.conceal(repeat(0))  # The file does not tell which categories are rare.
 
     def _probability(self, inputs: list[Array]) -> Array:
         return expit(np.hstack(inputs) @ self.state_["slopes"] + self.state_["intercept"])

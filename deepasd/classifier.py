@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from deepasd.estimator import ModalityClassifier
 from deepasd.network import Network, Settings
+from deepasd.privacy import microaggregate
 from deepasd.training import train
 from tlsdl.arrays import Array
 from tlsdl.errors import InputError
@@ -50,6 +53,10 @@ class DeepASDClassifier(ModalityClassifier):
     max_epochs, patience : training ends at `max_epochs`, or once no member has improved for `patience` epochs.
     """
 
+    # Neither is saved: the graph's rows are the training table's, and format 1 predicts from each person's embedding.
+    _graph: Array | None = None
+    _format_1: dict[str, Any] | None = None
+
     def __init__(
         self,
         modalities: Mapping[str, Any],
@@ -80,13 +87,15 @@ class DeepASDClassifier(ModalityClassifier):
     @property
     def modality_weights_(self) -> pd.Series:
         """Each modality's weight w in the fused graph, averaged over the members. They sum to 1."""
-        return pd.Series(self._network().modality_weights().mean(0).numpy(), list(self.columns_), name="weight")
+        check_is_fitted(self)
+        return pd.Series(_restore(self.state_).modality_weights().mean(0).numpy(), list(self.columns_), name="weight")
 
     @property
     def modality_shares_(self) -> pd.Series:
         """Each modality's share in how much the log-odds vary between the training people, to first order."""
-        variances = [(columns @ slopes).var() for columns, slopes in zip(self.state_["inputs"], self._slopes())]
-        return pd.Series(np.array(variances) / sum(variances), list(self.columns_), name="share")
+        check_is_fitted(self)
+        variances = self.state_["variances"]
+        return pd.Series(variances / variances.sum(), list(self.columns_), name="share")
 
     @property
     def epochs_(self) -> Array:
@@ -99,7 +108,8 @@ class DeepASDClassifier(ModalityClassifier):
         An effect is the mean change in the log-odds of `classes_[1]` when that column rises by one standard deviation.
         It describes the model, and is no test of a difference between the groups.
         """
-        slopes = self._slopes()
+        check_is_fitted(self)
+        slopes = self.state_["slopes"]
         if modality is not None and modality not in self.columns_:
             raise InputError(f"There is no modality {modality!r}. They are {', '.join(self.columns_)}.")
         effects = {m.name: m.effects(own) for m, own in zip(self.preparation_, slopes) if modality in (None, m.name)}
@@ -107,9 +117,23 @@ class DeepASDClassifier(ModalityClassifier):
         return table.sort_values("effect", key=np.abs, ascending=False, ignore_index=True)[:n]
 
     def patient_graph(self) -> Array:
-        """The fused graph of the training people, people × people, averaged over the members."""
-        network, inputs = self._network(), _tensors(self.state_["inputs"])
-        return network.graph(network.encode(inputs), len(inputs[0])).mean(0).numpy()
+        """The fused graph of the training people, people × people, averaged over the members.
+
+        It is about single people, so it is not saved with the model.
+        """
+        check_is_fitted(self)
+        if self._graph is None:
+            raise InputError("A saved model does not hold the graph of its people. Call patient_graph() after fit.")
+        return self._graph.copy()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to one .npz file, without pickles, identifiers or anyone's columns."""
+        super().save(path)
+        if self._format_1:
+            warnings.warn(
+                "The copy keeps means over groups in place of single people, so its probabilities differ slightly.",
+                stacklevel=2,
+            )
 
     def _fit(self, inputs: list[Array], labels: Array) -> dict[str, Any]:
         settings, device = self._settings(), find_device(self.device)
@@ -122,42 +146,27 @@ class DeepASDClassifier(ModalityClassifier):
             epochs = train(
                 network.to(device), columns, targets, sets, torch.Generator(device).manual_seed(dropout_seed)
             )
-        return {
+        state = {
             "settings": vars(settings),
             "parameters": {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()},
-            "inputs": inputs,
             "training": training,
             "epochs": epochs.cpu().numpy().astype(int),
         }
+        self._graph, self._format_1 = _patient_graph(state, inputs), None
+        state |= _nodes(state, _in_groups(inputs))
+        return state | _summaries(state, inputs)
+
+    def _upgrade(self) -> None:
+        inputs = self.state_.pop("inputs")
+        self._graph, self._format_1 = _patient_graph(self.state_, inputs), self.state_ | _nodes(self.state_, inputs)
+        self.state_ |= _nodes(self.state_, _in_groups(inputs)) | _summaries(self._format_1, inputs)
+        for modality, columns in zip(self.preparation_, inputs):
+            categories = sum(len(shares) for _, shares in modality.levels)
+            modality.conceal((columns[:, columns.shape[1] - categories :] > 0).sum(0))
 
     def _probability(self, inputs: list[Array]) -> Array:
-        return torch.cat([odds.sigmoid().mean(0) for odds in self._log_odds(_tensors(inputs))]).numpy()
-
-    def _log_odds(self, inputs: list[torch.Tensor]) -> Iterator[torch.Tensor]:
-        """Members × new people, in batches."""
-        network, known = self._network(), _tensors(self.state_["inputs"])
-        training = torch.tensor(self.state_["training"]).double()
-        for batch in zip(*(columns.split(PEOPLE_AT_ONCE) for columns in inputs)):
-            # In float32, rounding that varies with the batch's size could move a cosine across θ.
-            embeddings = network.double().encode([torch.cat(pair).double() for pair in zip(known, batch)])
-            logits = network(embeddings, training)[:, training.shape[1] :]
-            yield logits[..., 1] - logits[..., 0]
-
-    def _slopes(self) -> list[Array]:
-        """The mean gradient of the log-odds, for people like the training set, by each prepared column."""
-        check_is_fitted(self)
-        inputs = [columns.requires_grad_() for columns in _tensors(self.state_["inputs"])]
-        with torch.enable_grad():
-            for odds in self._log_odds(inputs):
-                odds.mean(0).sum().backward()
-        return [columns.grad.mean(0).numpy() for columns in inputs if columns.grad is not None]
-
-    def _network(self) -> Network:
-        check_is_fitted(self)
-        sizes = [columns.shape[1] for columns in self.state_["inputs"]]
-        network = Network(sizes, Settings(**self.state_["settings"]), torch.Generator())
-        network.load_state_dict({name: torch.tensor(values) for name, values in self.state_["parameters"].items()})
-        return network.requires_grad_(False)
+        batches = _log_odds(self._format_1 or self.state_, _tensors(inputs))
+        return torch.cat([odds.sigmoid().mean(0) for odds in batches]).numpy()
 
     def _settings(self) -> Settings:
         if self.head not in ("s2gc", "gcn", "none"):
@@ -178,6 +187,53 @@ def find_device(name: str) -> torch.device:
     if name not in usable:
         raise InputError(f"PyTorch has no device {name!r} here. Choose from {', '.join(usable)}.")
     return torch.device(name)
+
+
+def _restore(state: dict[str, Any]) -> Network:
+    """The trained network in float64: in float32, rounding that varies with a batch could move a cosine across θ."""
+    parameters = {name: torch.tensor(values) for name, values in state["parameters"].items()}
+    sizes = [parameters[f"encoders.{k}.0.weight"].shape[1] for k in range(parameters["fusion"].shape[1])]
+    network = Network(sizes, Settings(**state["settings"]), torch.Generator())
+    network.load_state_dict(parameters)
+    return network.double().requires_grad_(False)
+
+
+def _in_groups(inputs: list[Array]) -> list[Array]:
+    """The encoders' weights can undo an embedding exactly, so only means over several people are embedded and kept."""
+    return np.hsplit(
+        microaggregate(np.hstack(inputs)), np.cumsum([columns.shape[1] for columns in inputs[:-1]], dtype=int)
+    )
+
+
+def _nodes(state: dict[str, Any], inputs: list[Array]) -> dict[str, Any]:
+    """The nodes from which new people receive edges. They are sorted, because a place in the table names a person."""
+    order = np.lexsort([*state["training"], *np.hstack(inputs).T])
+    embeddings = _restore(state).encode([torch.tensor(columns[order]).double() for columns in inputs])
+    return {"embeddings": [own.numpy() for own in embeddings], "training": state["training"][:, order]}
+
+
+def _patient_graph(state: dict[str, Any], inputs: list[Array]) -> Array:
+    network = _restore(state).float()
+    return network.graph(network.encode(_tensors(inputs)), len(inputs[0])).mean(0).numpy()
+
+
+def _log_odds(state: dict[str, Any], inputs: list[torch.Tensor]) -> Iterator[torch.Tensor]:
+    """Members × new people, in batches."""
+    network, known, training = _restore(state), _tensors(state["embeddings"]), torch.tensor(state["training"]).double()
+    for batch in zip(*(columns.split(PEOPLE_AT_ONCE) for columns in inputs)):
+        new = network.encode([columns.double() for columns in batch])
+        logits = network([torch.cat(pair, 1) for pair in zip(known, new)], training)[:, training.shape[1] :]
+        yield logits[..., 1] - logits[..., 0]
+
+
+def _summaries(state: dict[str, Any], inputs: list[Array]) -> dict[str, Any]:
+    """The mean gradient of these people's log-odds by each prepared column, and each modality's variance."""
+    tensors = [columns.requires_grad_() for columns in _tensors(inputs)]
+    with torch.enable_grad():
+        for odds in _log_odds(state, tensors):
+            odds.mean(0).sum().backward()
+    slopes = [columns.grad.mean(0).numpy() for columns in tensors if columns.grad is not None]
+    return {"slopes": slopes, "variances": np.array([(columns @ own).var() for columns, own in zip(inputs, slopes)])}
 
 
 def _training_sets(labels: Array, members: int, random: np.random.Generator) -> Array:

@@ -35,8 +35,13 @@ class ModalityClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _probability(self, inputs: list[Array]) -> Array:
         """The probability of label 1 for each person."""
 
+    @abstractmethod
+    def _upgrade(self) -> None:
+        """Make a model of format 1 fit to save again, and leave its own predictions as they were."""
+
     def fit(self, X: Any, y: Any) -> Self:
         """Learn everything from X (people × columns, a DataFrame or an array, NaN where missing) and two classes y."""
+        _require_same_order(X, y)
         table, y = _as_table(X), column_or_1d(y)
         if len(y) != len(table) or pd.isna(y).any():
             raise InputError(f"y must have one label for each of the {len(table)} people, and none missing.")
@@ -74,7 +79,7 @@ class ModalityClassifier(ClassifierMixin, BaseEstimator, ABC):
         return self.classes_[choice]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model to one .npz file, without pickles."""
+        """Write the fitted model to one .npz file, without pickles, identifiers or anyone's columns."""
         check_is_fitted(self)
         settings = {**self.get_params(), "modalities": self.columns_}
         content = {
@@ -84,16 +89,18 @@ class ModalityClassifier(ClassifierMixin, BaseEstimator, ABC):
             "preparation": [vars(modality) for modality in self.preparation_],
             "state": self.state_,
         }
-        storage.write(Path(path), type(self).__name__, content)
+        storage.write(Path(path).expanduser(), type(self).__name__, content)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read what `save` wrote."""
-        content = storage.read(Path(path), cls.__name__)
+        content, version = storage.read(Path(path).expanduser(), cls.__name__)
         model = cls(**content["settings"])
         model.classes_, model.columns_ = np.array(content["classes"]), content["settings"]["modalities"]
         model.n_features_in_, model.state_ = content["n_features"], content["state"]
         model.preparation_ = [preparation.Modality(**fields) for fields in content["preparation"]]
+        if version == 1:
+            model._upgrade()
         return model
 
     def __sklearn_tags__(self) -> Any:
@@ -101,6 +108,13 @@ class ModalityClassifier(ClassifierMixin, BaseEstimator, ABC):
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _require_same_order(X: Any, y: Any) -> None:
+    """Rows are paired by position, as in scikit-learn. An index of numbers may be a leftover of shuffling."""
+    named = isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame) and X.index.dtype.kind == "O"
+    if named and set(X.index) == set(y.index) and list(X.index) != list(y.index):
+        raise InputError("X and y list the same people in different orders. Give y.loc[X.index].")
 
 
 def _as_table(X: Any) -> pd.DataFrame:

@@ -6,13 +6,15 @@ All of it is learned from the people given to `learn`, and `prepare` then treats
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from deepasd.privacy import FEWEST_PEOPLE, digest, new_salt
 from deepasd.tangent import to_tangent, whitener_at
 from tlsdl.arrays import Array, divide
 from tlsdl.errors import InputError, listing
@@ -22,6 +24,7 @@ MOST_UNREDUCED = 32
 MOST_DEVIATIONS = 3
 PENALTIES = 2.0 ** np.arange(-7, 5)
 _FREE_INTERCEPT = 100
+_CONCEALED = "$digest:"
 
 
 class UnseenCategoryWarning(UserWarning):
@@ -38,6 +41,7 @@ class Modality:
     centre, gain : what standardises the numeric columns.
     weights, category_weights, offset : the linear map that reduces many numeric columns to one score.
     size : the divisor that gives the prepared columns a total variance of 1.
+    salt : that of the digests which stand in `levels` for the names of rare categories, which may be people's.
     """
 
     name: str
@@ -51,6 +55,20 @@ class Modality:
     category_weights: Array | None = None
     offset: float = 0.0
     size: float = 1.0
+    salt: str = ""
+
+    def conceal(self, counts: Iterable[int]) -> None:
+        """Forget what is about a few people and changes no prediction. `counts` are the people in each category."""
+        self.salt, remaining = new_salt(), iter(counts)
+        self.levels = [
+            (label, {name if next(remaining) >= FEWEST_PEOPLE else self._alias(name): shares[name] for name in shares})
+            for label, shares in self.levels
+        ]
+        if self.whitener is None:  # The mean of a column that one person has is their value, and it has no gain.
+            self.fill, self.centre = (np.where(self.gain > 0, mean, 0) for mean in (self.fill, self.centre))
+
+    def _alias(self, category: str) -> str:
+        return _CONCEALED + digest(category, self.salt)
 
     def standardise(self, values: Array) -> Array:
         return ((values - self.centre) * self.gain).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
@@ -60,12 +78,13 @@ class Modality:
         blocks = [np.empty((len(table), 0))]
         for label, shares in self.levels:
             cells = tables.categories(table, label)
-            hits = cells.to_numpy()[:, None] == np.array(list(shares), object)
+            keys = {name: name if name in shares else self._alias(name) for name in cells.dropna().unique()}
+            hits = cells.map(keys).to_numpy(object)[:, None] == np.array(list(shares), object)
             blocks.append((hits - np.array(list(shares.values()))) * hits.any(1, keepdims=True))
-            if unseen := sorted(set(cells.dropna()) - set(shares)):
+            if unseen := sorted(name for name, key in keys.items() if key not in shares):
                 warnings.warn(
                     f"In column {label!r}, {listing(unseen)} did not occur in training and counts as missing. "
-                    f"The model knows {listing(shares)}.",
+                    f"The model knows {listing(_readable(shares))}.",
                     UnseenCategoryWarning,
                     stacklevel=2,
                 )
@@ -76,9 +95,17 @@ class Modality:
         slopes = slopes / self.size
         if self.weights is not None:
             slopes = np.r_[slopes[0] * self.weights, slopes[1:]]
-        shares = {f"{label} = {level}": share for label, known in self.levels for level, share in known.items()}
+        shares = {
+            f"{label} = {name}": share for label, known in self.levels for name, share in _readable(known).items()
+        }
         spread = np.r_[self.gain > 0, [np.sqrt(share * (1 - share)) for share in shares.values()]]
         return pd.Series(slopes * spread, [*self.numeric, *shares])
+
+
+def _readable(shares: dict[str, float]) -> dict[str, float]:
+    """With numbers in place of digests, which differ from fit to fit."""
+    rare = count(1)
+    return {f"rare category {next(rare)}" if key.startswith(_CONCEALED) else key: shares[key] for key in shares}
 
 
 def learn(
@@ -113,14 +140,15 @@ def prepare(modalities: Sequence[Modality], table: pd.DataFrame) -> list[Array]:
 
 
 def _learn_columns(table: pd.DataFrame, name: str, columns: list[Any], tangent: bool) -> tuple[Modality, Array]:
-    numeric, levels = [], []
+    numeric, levels, counts = [], [], []
     for label, dtype in table.dtypes[columns].items():
         coded = isinstance(dtype, pd.CategoricalDtype)
         if not coded and (dtype.kind in "fiub" or tables.column(table, label).dtype.kind == "f"):
             numeric.append(label)
         else:
-            shares = tables.categories(table, label).value_counts(normalize=True).sort_index()
-            levels.append((label, shares.to_dict()))
+            people = tables.categories(table, label).value_counts().sort_index()
+            levels.append((label, (people / people.sum()).to_dict()))
+            counts.extend(people)
     values = _numbers(table, numeric)
     fill = divide(np.nansum(values, 0), np.isfinite(values).sum(0))
     whitener = whitener_at(fill) if tangent else None
@@ -128,6 +156,7 @@ def _learn_columns(table: pd.DataFrame, name: str, columns: list[Any], tangent: 
     spread = values.std(0)
     varies = spread > 1e-9 * np.abs(values).max(0)
     modality = Modality(name, numeric, levels, fill, values.mean(0), divide(varies, spread), whitener)
+    modality.conceal(counts)
     return modality, modality.standardise(values)
 
 

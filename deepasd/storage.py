@@ -11,7 +11,7 @@ import numpy as np
 
 from tlsdl.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write(path: Path, kind: str, content: dict[str, Any]) -> None:
@@ -34,7 +34,8 @@ def write(path: Path, kind: str, content: dict[str, Any]) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def read(path: Path, kind: str) -> dict[str, Any]:
+def read(path: Path, kind: str) -> tuple[dict[str, Any], int]:
+    """The content, and the version of its format."""
     try:
         with path.open("rb") as file:
             arrays = np.load(file)
@@ -47,4 +48,4 @@ def read(path: Path, kind: str) -> dict[str, Any]:
         raise InputError(f"{path} was saved by a later release. Upgrade tlsdl to open it.")
     if saved["kind"] != kind:
         raise InputError(f"{path} holds a {saved['kind']}, not a {kind}.")
-    return saved["content"]
+    return saved["content"], saved["format_version"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -88,9 +89,10 @@ def read_study(
     participants: Path, id_column: str | None, connectivity: Path | None, features: Mapping[str, Path]
 ) -> Study:
     """`connectivity` is a TLSDL result or time series; `features` are tables with a row for each person."""
-    people = read_participants(participants, id_column)
+    people = read_participants(participants.expanduser(), id_column)
+    connectivity = connectivity and connectivity.expanduser()
     study = Study(people, people[[]], {}, connectivity is not None)
-    sources = [(name, without_codes(read_participants(path))) for name, path in features.items()]
+    sources = [(name, _read_features(path.expanduser(), id_column)) for name, path in features.items()]
     if connectivity is not None and (connectivity / "decomposition.json").is_file():
         result = tlsdl.load(connectivity)
         maps = result.group.weighted_maps
@@ -110,6 +112,12 @@ def read_study(
     return study
 
 
+def _read_features(path: Path, id_column: str | None) -> pd.DataFrame:
+    """Labelled by the same column as the participants where it is there: another may number people differently."""
+    shared = id_column and tables.find_column(tables.read_cells(path), id_column)
+    return without_codes(read_participants(path, shared))
+
+
 def read_time_series(path: Path) -> dict[str, list[Any]]:
     """Each person's runs, frames × regions, from a folder with a file for each run or from one .npz file."""
     runs: dict[str, list[Any]] = {}
@@ -121,11 +129,11 @@ def read_time_series(path: Path) -> dict[str, list[Any]]:
             runs = {str(name): [series[start:end]] for name, start, end in zip(names, offsets, offsets[1:])}
             if not len(runs) == len(names) == len(offsets) - 1:
                 raise ValueError("it needs distinct subject_ids, and one more offset than there are people")
-        for file in sorted(path.rglob("[!.]*")):
-            if file.suffix.lower() in _SERIES_SUFFIXES:
-                path, named = file, _PERSON.search(file.stem)
+        for name, files in _files_by_person(path).items():
+            for file in files:
+                path = file
                 run = np.load(file) if file.suffix == ".npy" else tables.read_table(file)
-                runs.setdefault(named[1] or named[2] if named else file.stem, []).append(pd.DataFrame(run))
+                runs.setdefault(name, []).append(pd.DataFrame(run))
     except InputError:
         raise
     except (OSError, EOFError, ValueError, LookupError, BadZipFile) as error:
@@ -135,6 +143,27 @@ def read_time_series(path: Path) -> dict[str, list[Any]]:
             f"{path} is not a TLSDL result, an .npz file, or a folder of time series ({', '.join(_SERIES_SUFFIXES)})."
         )
     return runs
+
+
+def _files_by_person(folder: Path) -> dict[str, list[Path]]:
+    """Groups and sites often each count from 1, so one label under two such folders is not taken for one person."""
+    files: dict[str, list[Path]] = {}
+    homes: dict[str, list[str]] = {}
+    for file in sorted(folder.rglob("*")):
+        *folders, _ = parts = file.relative_to(folder).parts
+        if file.suffix.lower() not in _SERIES_SUFFIXES or any(part.startswith(".") for part in parts):
+            continue
+        named = next(filter(None, map(_PERSON.search, [file.stem, *folders[::-1]])), None)
+        name = named[1] or named[2] if named else file.stem
+        above = takewhile(lambda part: not part.startswith("sub-"), folders)
+        home = [part for part in above if not part.startswith(("ses-", "task-", "run-"))]
+        if homes.setdefault(name, home) != home:
+            raise InputError(
+                f"{files[name][0]} and {file} may or may not be of the same person. Give different people different "
+                "labels, or put one person's runs in one folder."
+            )
+        files.setdefault(name, []).append(file)
+    return files
 
 
 def _aligned(features: pd.DataFrame, people: pd.DataFrame, what: str) -> pd.DataFrame:

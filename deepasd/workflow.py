@@ -21,22 +21,17 @@ from deepasd import evaluation, plots
 from deepasd.baseline import LinearBaseline
 from deepasd.classifier import DeepASDClassifier, find_device
 from deepasd.command import Action, Design, Edges, Sources
+from deepasd.model_folder import DEEP, FEATURES, LINEAR, MANIFEST, MODEL_FILES, PREDICTIONS, SUMMARIES, read_model
+from deepasd.privacy import are_recorded, record_people
 from deepasd.study import CONNECTIVITY, Study, read_study
 from tlsdl import __version__
 from tlsdl.arrays import Array
 from tlsdl.cli.options import split
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
-from tlsdl.inputs.bids import read_json
-from tlsdl.outputs.destination import Destination, settle
+from tlsdl.outputs.destination import Destination
 from tlsdl.outputs.tsv import write_table
 from tlsdl.workers import Workers
-
-MANIFEST = "classification.json"
-DEEP, LINEAR = "DeepASD", "Linear"
-MODEL_FILES = {DEEP: "deepasd.npz", LINEAR: "linear.npz"}
-_SCORE_FILES = ["predictions.tsv", "scores.tsv", "roc.png"]
-_MODEL_REPORTS = ["modalities.tsv", "features.tsv", "graph.png"]
 
 
 @dataclass
@@ -64,11 +59,12 @@ def run(
         raise InputError("predict needs --model, the folder that train wrote, and the other actions do not take it.")
     if model is not None and design != Design():
         raise InputError("predict takes its phenotypes, label and settings from the model. Leave those options out.")
-    if model is not None and model.resolve() == out.resolve():
+    model = model and model.expanduser()
+    if model is not None and model.resolve() == out.expanduser().resolve():
         raise InputError("The predictions would replace the model. Choose another folder for --out.")
     cores = Workers(n_jobs).n_jobs
     torch.set_num_threads(cores)
-    expected = [*_SCORE_FILES, *_MODEL_REPORTS, *MODEL_FILES.values()]
+    expected = [PREDICTIONS, FEATURES, *SUMMARIES, *MODEL_FILES.values()]
     with Destination(out, MANIFEST, overwrite, expected) as destination, threadpool_limits(cores):
         features = {name or Path(file).stem: Path(file) for name, file in map(_named, sources.features or [])}
         if len(features) < len(sources.features or []):
@@ -76,6 +72,8 @@ def run(
         study = read_study(participants, sources.id_column, sources.connectivity, features)
         outcome = _predict(study, model) if model else _train(study, design, cores, save=action is Action.train)
         _report(outcome)
+        if action is Action.train:
+            del outcome.writers[PREDICTIONS]  # It names people, and a model's folder gets passed on.
         description = {"version": __version__, "action": action, "recipe": outcome.recipe, "notes": study.notes}
         with destination.staged(description) as folder:
             for name, write in outcome.writers.items():
@@ -123,7 +121,7 @@ def _train(study: Study, design: Design, cores: int, save: bool) -> Outcome:
     typer.echo(f"Each modality's weight in the graph and share of the output:\n{_text(weights.map('{:.2f}'.format))}\n")
     writers: dict[str, Callable[[Path], object]] = {
         "modalities.tsv": partial(write_table, table=weights.reset_index()),
-        "features.tsv": partial(write_table, table=deep.top_features(None)),
+        FEATURES: partial(write_table, table=deep.top_features(None)),
         "graph.png": _figure(partial(plots.plot_patient_graph, deep.patient_graph(), labels, classes)),
         **({MODEL_FILES[name]: model.save for name, model in models.items()} if save else {}),
     }
@@ -134,16 +132,14 @@ def _train(study: Study, design: Design, cores: int, save: bool) -> Outcome:
         "categorical": [label for modality in deep.preparation_ for label, _ in modality.levels],
         "networks": study.networks,
         "edges_used": len(study.modalities[CONNECTIVITY]) if study.has_edges else 0,
-        "people": list(study.table.index),
+        "people": record_people(study.table.index if save else []),
     }
     return Outcome(study, recipe, labels, probabilities, writers)
 
 
 def _predict(study: Study, folder: Path) -> Outcome:
-    settle(folder)
-    if not all((folder / name).is_file() for name in [MANIFEST, *MODEL_FILES.values()]):
-        raise InputError(f"{folder} holds no model. Make one with `tlsdl classify train`.")
-    recipe = read_json(folder / MANIFEST)["recipe"]
+    manifest, models = read_model(folder)
+    recipe = manifest["recipe"]
     trained_on = recipe["networks"]
     if len(study.networks) != len(trained_on) or not np.allclose(study.networks, trained_on, atol=1e-4):
         raise InputError(
@@ -155,15 +151,13 @@ def _predict(study: Study, folder: Path) -> Outcome:
         raise InputError(f"The model was trained on {recipe['edges_used']} edges, and --connectivity gives {edges}.")
     named = [name for names in recipe["phenotypes"].values() for name in names]
     study.add_phenotypes(recipe["phenotypes"], [name for name in named if name in recipe["categorical"]])
-    models = {
-        LINEAR: LinearBaseline.load(folder / MODEL_FILES[LINEAR]),
-        DEEP: DeepASDClassifier.load(folder / MODEL_FILES[DEEP]),
-    }
     probabilities = {name: model.predict_proba(study.table).T[1:] for name, model in models.items()}
     labels = np.full(len(study.table), -1)
     if tables.find_column(study.participants, recipe["label"]) is not None:
         labels = _labels(study, recipe["label"], recipe["classes"])
-    if (seen := study.table.index.isin(recipe["people"]) & (labels >= 0)).any():
+    seen = labels >= 0
+    seen[seen] = are_recorded(recipe["people"], study.table.index[seen])
+    if seen.any():
         study.notes.append(f"{seen.sum()} people are named like someone in the training set, and are not scored.")
     return Outcome(study, recipe, np.where(seen, -1, labels), probabilities)
 
@@ -175,7 +169,7 @@ def _report(outcome: Outcome) -> None:
     for name, repeats in outcome.probabilities.items():
         predictions[f"{name.lower()}_probability"] = repeats.mean(0)
         predictions[f"{name.lower()}_prediction"] = np.array(classes)[(repeats.mean(0) > 0.5).astype(int)]
-    outcome.writers["predictions.tsv"] = partial(write_table, table=predictions)
+    outcome.writers[PREDICTIONS] = partial(write_table, table=predictions)
     scored = labels >= 0
     if len(set(labels[scored])) == 2:
         probabilities = {name: repeats[:, scored] for name, repeats in outcome.probabilities.items()}

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tlsdl.cli import main
+
 
 @pytest.fixture(scope="session")
 def study():
@@ -22,3 +24,19 @@ def study():
     edges = connectivity_features(series)
     modalities = {"edges": list(edges), "people": list(people)}
     return SimpleNamespace(X=edges.join(people), y=y, modalities=modalities, series=series, people=people)
+
+
+@pytest.fixture
+def classify(capsys, monkeypatch):
+    """Run the command with few and briefly trained networks; return its exit status and what it printed."""
+    from deepasd import DeepASDClassifier
+
+    for name, value in {"members": 2, "max_epochs": 8}.items():
+        monkeypatch.setitem(DeepASDClassifier.__init__.__kwdefaults__, name, value)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(["classify", *map(str, arguments), "--n-jobs", "1"])
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run

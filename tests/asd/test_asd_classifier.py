@@ -87,6 +87,7 @@ def test_a_saved_model_is_whole_and_has_no_pickle(study, model, tmp_path, monkey
     np.testing.assert_array_equal(loaded.predict_proba(study.X), model.predict_proba(study.X))
     np.testing.assert_array_equal(loaded.predict(study.X), model.predict(study.X))
     pd.testing.assert_frame_equal(loaded.top_features(), model.top_features())
+    pd.testing.assert_series_equal(loaded.modality_shares_, model.modality_shares_)
     assert loaded.get_params() == model.get_params()
     with pytest.raises(InputError, match="holds a DeepASDClassifier"):
         LinearBaseline.load(path)

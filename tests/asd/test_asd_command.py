@@ -6,27 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deepasd.study import read_study
-from tlsdl.cli import main
+from deepasd.study import read_study, read_time_series
+from tlsdl import InputError
 
 needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="PyTorch is not installed")
 LABEL = ["--label", "group", "--positive", "patient", "--folds", "2", "--device", "cpu"]
-
-
-@pytest.fixture
-def classify(capsys, monkeypatch):
-    """Run the command with few and briefly trained networks; return its exit status and what it printed."""
-    from deepasd import DeepASDClassifier
-
-    for name, value in {"members": 2, "max_epochs": 8}.items():
-        monkeypatch.setitem(DeepASDClassifier.__init__.__kwdefaults__, name, value)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(["classify", *map(str, arguments), "--n-jobs", "1"])
-        return stop.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 @pytest.fixture
@@ -105,10 +89,12 @@ def test_from_scans_to_networks_to_a_classifier(classify, tmp_path, monkeypatch)
     courses = random.normal(size=(len(y), 100, 3))
     courses[..., 1] += 0.8 * y[:, None] * courses[..., 0]
     runs = list(courses @ np.kron(np.eye(3, 6), np.ones(40)) + 0.5 * random.normal(size=(len(y), 100, 240)))
+    runs = {f"p{person:02}": run for person, run in enumerate(runs)}
+    few = dict(list(runs.items())[:4])
     result = tlsdl.fit(runs, K1=3, n_jobs=1)
     result.save("networks")
-    result.transform(runs[:4], n_jobs=1).save("applied")
-    tlsdl.fit(runs[:4], K1=3, n_jobs=1).save("others")
+    result.transform(few, n_jobs=1).save("applied")
+    tlsdl.fit(few, K1=3, n_jobs=1).save("others")
     groups = np.array(["control", "patient"])[y]
     pd.DataFrame({"participant_id": result.subjects.names, "group": groups}).to_csv("people.csv", index=False)
 
@@ -136,3 +122,46 @@ def test_the_table_chooses_the_people(files, tmp_path):
     found = read_study(tmp_path / "some.tsv", None, tmp_path / "old", {})
     assert list(found.table.index) == [f"{person:03}" for person in range(30)]
     assert found.notes == ["50 of the 80 people with connectivity are not in the table."]
+
+
+@needs_torch
+def test_every_path_may_start_at_home(files, classify, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    files[["participant_id", "age"]].to_csv("ages.csv", index=False)
+    sources = ["~/people.tsv", "--connectivity", "~/old", "--features", "body=~/ages.csv"]
+    assert classify("train", *sources, "-o", "~/model", *LABEL)[0] == 0
+    assert classify("predict", *sources, "-o", "~/out", "--model", "~/model")[0] == 0
+    assert (tmp_path / "out/predictions.tsv").exists()
+    for out, model in [("~/model", "model"), ("model", "~/model")]:
+        assert "replace the model" in classify("predict", *sources, "-o", out, "--model", model, "--overwrite")[1]
+
+
+def test_features_are_joined_by_the_column_that_the_user_named(tmp_path):
+    pd.DataFrame({"scan": [1, 2, 3], "age": [10, 20, 30]}).to_csv(tmp_path / "people.csv", index=False)
+    pd.DataFrame({"id": [1, 2, 3], "Scan": [3, 1, 2], "volume": [30, 10, 20]}).to_csv(tmp_path / "a.csv", index=False)
+    found = read_study(tmp_path / "people.csv", "scan", None, {"anatomy": tmp_path / "a.csv"})
+    assert list(found.table["volume"]) == list(found.column("age"))
+
+
+@pytest.mark.parametrize(
+    ("names", "runs"),
+    [
+        (["patients/sub-01.npy", "controls/sub-01.npy"], None),
+        (["task-rest/york/sub-01/rest.npy", "task-rest/leeds/sub-01/rest.npy"], None),
+        (["patients/01.npy", "controls/01.npy"], None),
+        (["patients/sub-01.npy", "controls/sub-02.npy"], {"01": 1, "02": 1}),
+        (["ses-1/sub-01.npy", "ses-2/sub-01.npy"], {"01": 2}),
+        (["sub-05/first/1.npy", "sub-05/second/2.npy", "sub-06/1.npy"], {"05": 2, "06": 1}),
+        (["sub-01.npy", ".Trash/sub-01.npy", "._sub-01.npy"], {"01": 1}),
+    ],
+)
+def test_runs_are_one_persons_only_where_the_paths_say_so(study, tmp_path, names, runs):
+    for name, series in zip(names, study.series):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        np.save(tmp_path / name, series)
+    if runs is None:
+        with pytest.raises(InputError, match="may or may not be of the same person"):
+            read_time_series(tmp_path)
+    else:
+        assert {person: len(own) for person, own in read_time_series(tmp_path).items()} == runs

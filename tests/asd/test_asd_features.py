@@ -136,3 +136,11 @@ def test_the_benchmark_scores_each_half_against_its_own_best_baseline():
     ours = scores.xs(("folds", "deepasd"), level=["scheme", "model"])
     assert ours["over"].to_dict() == {"untouched half": "tangent", "everyone": "linear"}
     assert ours["gain"].to_dict() == {"untouched half": 0, "everyone": 0.125}
+
+
+def test_labels_in_another_order_than_the_people_are_refused(study):
+    X = study.people.rename(index="p{}".format)
+    y, model = pd.Series(study.y, X.index)[::-1], LinearBaseline({"people": list(X)})
+    with pytest.raises(InputError, match="different orders"):
+        model.fit(X, y)
+    np.testing.assert_array_equal(model.fit(X, y.loc[X.index]).predict_proba(X), model.fit(X, study.y).predict_proba(X))
