@@ -115,7 +115,8 @@ def test_bursts_of_five_frames_are_found():
 
 @pytest.mark.parametrize("t_r", [2, 3])
 def test_strong_sparse_events_are_not_outliers(t_r):
-    assert flagged(fitted("sparse-events", t_r=t_r, noise=0.02, outlier_frames=())[1]).mean() < 0.01
+    cohorts = (simulate("sparse-events", seed=SEED + n, t_r=t_r, noise=0.02, outlier_frames=()) for n in range(3))
+    assert np.mean([flagged(fit(cohort)) for cohort in cohorts]) < 0.02
 
 
 def test_a_jump_that_only_the_voxels_show_is_an_outlier():

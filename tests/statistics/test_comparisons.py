@@ -43,7 +43,7 @@ def test_permutation_holds_its_level_with_a_confound_ties_and_missing_values(n, 
     table["age"] = table["group"] + rng.standard_normal(n)
     design = make_design(names, table, "group", ["age"] * (missing > 0), None, "person" if paired else None)
     rejected = []
-    for seed in range(120):
+    for seed in range(600):  # The rate's standard error is then 0.012.
         values = rng.exponential(size=(n, 3)) + 3 * (missing > 0) * table[["age"]].to_numpy()
         values[rng.random(values.shape) < missing] = np.nan
         found, maxima = permutation.permute(values, design, permutation.Shuffles.of(design, 39, seed))

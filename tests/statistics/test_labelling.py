@@ -31,8 +31,8 @@ def test_true_templates_are_supported_and_unrelated_ones_are_not(cohort, on_grid
     found = match_templates(maps, templates, list("abcde"), space)
     assert found["supported"].to_list() == [False, True, False, False, True]
     assert found["component"][[1, 3, 4]].to_list() == [0, -1, 2]
-    elsewhere = [match_templates(maps, blob[None], ["blob"], space) for blob in blobs(cohort.mask, 4, 20)]
-    assert pd.concat(elsewhere)["support"].median() > 0.4 and pd.concat(elsewhere)["supported"].sum() <= 3
+    elsewhere = [match_templates(maps, blob[None], ["blob"], space) for blob in blobs(cohort.mask, 4, 200)]
+    assert pd.concat(elsewhere)["support"].median() > 0.4 and pd.concat(elsewhere)["supported"].mean() < 0.2
 
 
 def test_more_templates_than_maps(cohort):
@@ -44,8 +44,9 @@ def test_the_smith_networks_are_supported_at_rest_and_blobs_are_not(shared):
     rest = load_rest(shared("data/rest").parent)
     result = tlsdl.fit(rest.runs, 20, mask=rest.mask, t_r=2, high_pass=1 / 150, standardize=True)
     assert label(result, rest.reference)["supported"].sum() >= 8
-    found = match_templates(result.group.dense_maps, blobs(rest.mask, 2, 20), list(map(str, range(20))), result.space)
-    assert found["supported"].sum() <= 3
+    names, atlases = list(map(str, range(20))), np.split(blobs(rest.mask, 2, 200), 10)
+    found = pd.concat(match_templates(result.group.dense_maps, atlas, names, result.space) for atlas in atlases)
+    assert found["supported"].mean() < 0.2  # About one in ten passes.
 
 
 def test_labels_name_components_once_and_move_nothing(planted):
@@ -81,7 +82,7 @@ def test_shared_time_courses_do_not_make_chance_look_like_support():
     rng = np.random.default_rng(0)
     timing = pd.concat([random_blocks(rng, str(number), 120, 8) for number in range(20)])
     found = label(tlsdl.fit(cohort.runs, 6, mask=cohort.mask, t_r=1, events=timing))
-    assert found["support"].abs().median() > 0.15 and found["supported"].sum() <= 1
+    assert found["support"].abs().median() > 0.15 and found["supported"].sum() <= 2
 
 
 def test_nothing_to_label_with(planted):

@@ -119,7 +119,15 @@ def _carrier(Y, truth):
 
 
 def test_spikes_do_not_reverse_a_connectivity_difference():
-    cohort = simulate("gaussian", **SMALL, subjects=12, outlier_frames=(), noise=0.3, seed=2)
+    naive, found, unspoilt, known = np.mean([_connectivity_differences(seed) for seed in range(2, 6)], 0)
+    assert naive < 0 and found == pytest.approx(unspoilt, abs=0.05)
+    # Overlapping networks leak into each other's time courses, so only the true maps would keep all of it.
+    assert found > max(0.25, 0.65 * known)
+
+
+def _connectivity_differences(seed):
+    """Between the groups: from all frames, from the usable ones, without spikes, and given the true maps too."""
+    cohort = simulate("gaussian", **SMALL, subjects=12, outlier_frames=(), noise=0.3, seed=seed)
     rng, calm, spiky = np.random.default_rng(0), [], []
     for m, (Y, truth) in enumerate(zip(cohort.runs, cohort.subjects)):
         jolts = np.zeros_like(Y)
@@ -136,9 +144,9 @@ def test_spikes_do_not_reverse_a_connectivity_difference():
         return r[1::2].mean() - r[::2].mean()
 
     result, unspoilt = fit(cohort, spiky), fit(cohort, calm)
-    found = difference(stats.connectivity(result), result.group.maps)
-    assert difference([np.corrcoef(s.raw_time_courses.T) for s in result.subjects], result.group.maps) < 0
-    assert found == pytest.approx(difference(stats.connectivity(unspoilt), unspoilt.group.maps), abs=0.05)
-    # Overlapping networks leak into each other's time courses, so only the true maps would keep all of it.
-    known = [np.corrcoef(courses_for(Y, truth.maps).T) for Y, truth in zip(calm, cohort.subjects)]
-    assert found > max(0.25, 0.65 * difference(known, cohort.group.maps))
+    return [
+        difference([np.corrcoef(s.raw_time_courses.T) for s in result.subjects], result.group.maps),
+        difference(stats.connectivity(result), result.group.maps),
+        difference(stats.connectivity(unspoilt), unspoilt.group.maps),
+        difference([np.corrcoef(courses_for(Y, t.maps).T) for Y, t in zip(calm, cohort.subjects)], cohort.group.maps),
+    ]
