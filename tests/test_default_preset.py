@@ -194,7 +194,7 @@ def test_short_runs_of_a_large_cohort_do_not_keep_their_noise(tmp_path):
 
 def test_a_copied_scan_is_named():
     runs = simulate(seed=SEED, subjects=3, side=20).runs
-    assert "very same data: 02, 04." in tlsdl.fit([*runs, runs[1].copy()], 6).notes[0]
+    assert "very same data: b, d." in tlsdl.fit(dict(zip("abcd", [*runs, runs[1].copy()])), 6).notes[0]
 
 
 @pytest.mark.parametrize("shape", [(4, 50), (30, 2), (30, 5)])

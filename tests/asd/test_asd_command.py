@@ -66,7 +66,8 @@ def test_train_then_predict(study, files, classify, tmp_path):
     ],
 )
 def test_refusals_write_nothing(files, classify, tmp_path, options, message):
-    status, printed = classify("cross-validate", "people.tsv", "-o", "out", *LABEL, *options)
+    usual = [word for pair in zip(LABEL[::2], LABEL[1::2]) if pair[0] not in options for word in pair]
+    status, printed = classify("cross-validate", "people.tsv", "-o", "out", *usual, *options)
     assert status == 1 and message in printed
     assert not (tmp_path / "out").exists()
 

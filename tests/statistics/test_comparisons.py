@@ -75,16 +75,17 @@ def test_sessions_are_paired_and_never_counted_as_people(planted):
 
 
 def test_a_spreadsheet_in_another_order_gives_the_same_answer(planted, tmp_path):
-    table = planted.participants.rename(index=int).rename(columns=str.title).iloc[::-1]
+    table = planted.participants.set_axis(range(1, 17)).rename(columns=str.title).iloc[::-1]
     table.to_csv(tmp_path / "people.csv", sep=";", index_label="Participant ID", encoding="utf-8-sig")
-    saved = compare(planted, participants=tmp_path / "people.csv", covariates="age")
+    study = renamed(planted, [f"{m:02}" for m in range(1, 17)])
+    saved = compare(study, participants=tmp_path / "people.csv", covariates="age")
     assert saved.p_fwe == pytest.approx(compare(planted, covariates="age").p_fwe)
 
 
 def test_people_with_missing_values_are_left_out_and_named(planted):
     table = planted.participants.copy()
-    table.loc["03", "age"] = np.nan
-    with pytest.warns(UserWarning, match="missing value: 03"):
+    table.loc[table.index[2], "age"] = np.nan
+    with pytest.warns(UserWarning, match=f"missing value: {table.index[2]}"):
         assert compare(planted, participants=table, covariates="age").people == 15
 
 
@@ -143,6 +144,6 @@ def test_the_permutations_have_the_null_distribution_of_nilearns(n, pair):
 
 def test_a_code_for_missing_is_no_age(planted):
     table = planted.participants.copy()
-    table.loc["03", "age"] = -999
-    with pytest.warns(UserWarning, match="missing value: 03"):
+    table.loc[table.index[2], "age"] = -999
+    with pytest.warns(UserWarning, match=f"missing value: {table.index[2]}"):
         assert compare(planted, "age", table).people == 15

@@ -31,7 +31,10 @@ def test_stats_writes_what_python_gives(planted, saved, capsys):
         stats.task_glm(result, {"": {"own": 1, "common": -1}})["z"], nan_ok=True
     )
     assert np.load(folder / "group_stat-z_desc-rft_statmap.npy") == pytest.approx(stats.group_z(result).thresholded())
-    assert np.load(folder / "sub-02_stat-z_statmap.npy") == pytest.approx(stats.subject_z(result, "02").z)
+    second = result.subjects.names[1]
+    assert np.load(sorted(folder.glob("sub-*_stat-z_statmap.npy"))[1]) == pytest.approx(
+        stats.subject_z(result, second).z
+    )
     assert json.loads((folder / "statistics.json").read_text())["units"] == "percent"
     assert run("stats", saved) == 1 and "--overwrite" in capsys.readouterr().err
 
