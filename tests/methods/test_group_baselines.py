@@ -57,7 +57,7 @@ def test_ica_separates_sub_and_super_gaussian_sources_together():
 @pytest.mark.parametrize(("shape", "filled"), [((12, 200), 0.4), ((8, 300), 0.7)])
 def test_the_penalty_helps_on_sparse_sources(shape, filled):
     errors = np.zeros(2)
-    for seed in range(6):
+    for seed in range(30):  # Without the penalty, about one start in five ends in a poor minimum.
         rng = np.random.default_rng(seed)
         S = rng.standard_normal(shape) * (rng.random(shape) < filled)
         errors += [1 - recovery(S, sparsity, np.random.default_rng(seed)).mean() for sparsity in (0, 3)]
