@@ -12,7 +12,7 @@ from baselines.pooling import Pooled, back_reconstruct, pooled_products, princip
 from tlsdl.arrays import Array, gram_inverse, lengths, unit
 from tlsdl.cohort import Cohort, Decomposition
 from tlsdl.errors import InputError
-from tlsdl.layers.unmixing import purest_voxels
+from tlsdl.layers.group.unmixing import purest_voxels
 from tlsdl.paper.operators import change
 from tlsdl.paper.plan import outcome, planned
 

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from tlsdl.arrays import Array, courses_for, descending_eigh, divide, unit
-from tlsdl.cohort import Cohort, Estimate, Scan
+from tlsdl.arrays import Array, courses_for, divide, orthonormaliser, unit
+from tlsdl.cohort import Cohort, Estimate, Scan, StoredArray
 from tlsdl.paper.plan import Plan, Settings
 
 _RIDGE = 0.1  # Beside time courses of length 1.
@@ -27,13 +27,15 @@ def stack(cohort: Cohort, plan: Plan, rank: int, K1: int) -> Array:
 
     A cohort larger than its anchors is streamed instead, into that stack's first 3 K1 principal components.
     """
-    Z = np.vstack([scan.scratch["sample"][:rank] for scan in plan.anchors])
+    Z = np.vstack([plan.components[scan.index].load()[:rank] for scan in plan.anchors])
     if len(plan.anchors) == len(cohort.scans):
         return Z
     basis = principal(Z, 3 * K1)[1]
     for _ in range(6):
         total = np.zeros(basis.shape)
-        for part in cohort.map(partial(_covariance_times, basis=basis, rank=rank), "Pooling subjects"):
+        for part in cohort.workers.map(
+            partial(_covariance_times, basis=basis, rank=rank), plan.components, "Pooling subjects"
+        ):
             total += part
         directions, basis = principal(total, len(total))
     return (np.linalg.norm(directions, axis=0)[:, None] ** 0.5 * basis).astype(np.float32)
@@ -41,14 +43,12 @@ def stack(cohort: Cohort, plan: Plan, rank: int, K1: int) -> Array:
 
 def principal(Z: Array, count: int) -> tuple[Array, Array]:
     """`A` and orthonormal rows `Q` such that `A Q` is the best fit to `Z` of rank `count`, or of Z's own if less."""
-    power, vectors = descending_eigh(Z @ Z.T)
-    count = min(count, int((power > 10 * np.finfo(Z.dtype).eps * power[0]).sum()))
-    vectors, size = vectors[:, :count], np.sqrt(power[:count])
-    return vectors * size, (vectors / size).T.astype(Z.dtype) @ Z
+    mixing = orthonormaliser(Z @ Z.T, 10 * float(np.finfo(Z.dtype).eps))[:count]
+    return np.linalg.pinv(mixing), mixing.astype(Z.dtype) @ Z
 
 
-def _covariance_times(scan: Scan, basis: Array, rank: int) -> Array:
-    Z = scan.scratch["sample"][:rank]
+def _covariance_times(components: StoredArray, basis: Array, rank: int) -> Array:
+    Z = components.load()[:rank]
     return (basis.astype(np.float32) @ Z.T) @ Z
 
 
@@ -68,11 +68,11 @@ def pooled_products(cohort: Cohort, plan: Plan, maps: Array, rank: int) -> tuple
 def _products(scan: Scan, plan: Plan, maps: Array, rank: int) -> tuple[Array, Array]:
     run = plan.run(scan)
     D = run.F[:, :rank] @ courses_for(run.Z[:rank], maps)
-    return D.T @ D, D.T.astype(np.float32) @ scan.cache["Y"]
+    return D.T @ D, D.T.astype(np.float32) @ scan.data
 
 
 def back_reconstruct(scan: Scan, maps: Array) -> Estimate:
     """By dual regression. A subject who lacks some networks has collinear time courses, hence the ridge."""
-    D = unit(courses_for(scan.cache["Y"], maps))
-    reader = np.linalg.solve(D.T @ D + _RIDGE * np.eye(len(maps)), D.T)
-    return Estimate(reader.astype(np.float32) @ scan.cache["Y"], D, raw_time_courses=D)
+    D = unit(courses_for(scan.data, maps))
+    pseudoinverse = np.linalg.solve(D.T @ D + _RIDGE * np.eye(len(maps)), D.T)
+    return Estimate(pseudoinverse.astype(np.float32) @ scan.data, D, raw_time_courses=D)

@@ -9,9 +9,8 @@ import numpy as np
 from baselines.entropy import sparse_ica
 from baselines.pooling import Pooled, back_reconstruct, pooled_products, principal, stack
 from tlsdl.arrays import gram_inverse
-from tlsdl.cohort import Cohort, Convergence, Decomposition
-from tlsdl.errors import InputError
-from tlsdl.layers.unmixing import purest_voxels
+from tlsdl.cohort import Cohort, Convergence, Decomposition, setting
+from tlsdl.layers.group.unmixing import purest_voxels
 from tlsdl.paper.group import sparsified
 from tlsdl.paper.plan import planned
 
@@ -28,12 +27,7 @@ class SgICA(Pooled):
     name: ClassVar[str] = "sgica"
     iterations: int = 1000
     sparsity: float = 3.0
-    smoothing: float = 50_000.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.smoothing:
-            raise InputError("smoothing must be above 0.")
+    smoothing: float = setting(50_000.0, above=0)
 
     def __call__(self, cohort: Cohort, K1: int, seed: int) -> Decomposition:
         with planned(cohort, self, seed) as plan:

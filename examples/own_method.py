@@ -44,12 +44,12 @@ class GroupICA:
     guided: ClassVar[bool] = False
 
     def __call__(self, cohort, K1, seed):
-        maps = independent_maps([scan.cache["Y"] for scan in cohort.scans], K1, seed)
+        maps = independent_maps([scan.data for scan in cohort.scans], K1, seed)
         return Decomposition(maps, maps, partial(subject_networks, maps=maps))
 
 
 def subject_networks(scan, maps):
-    found = dual_regression(scan.cache["Y"], maps)
+    found = dual_regression(scan.data, maps)
     return Estimate(found.maps, found.time_courses)
 
 

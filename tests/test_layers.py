@@ -9,11 +9,14 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from simulation import match
+from tlsdl.arrays import orthonormal
+from tlsdl.errors import InputError
 from tlsdl.inputs.spaces import Grid
-from tlsdl.layers.courses import others_courses, wiener
-from tlsdl.layers.penalties import distinct_courses, near, sparse_detail
+from tlsdl.layers.group.penalties import distinct_courses, near, sparse_detail
+from tlsdl.layers.group.unmixing import purest_voxels, unmix, whitener
+from tlsdl.layers.preset import Default
 from tlsdl.layers.smoothing import smooth
-from tlsdl.layers.unmixing import purest_voxels, unmix, whitener
+from tlsdl.layers.subject.courses import others_courses, wiener
 
 seeds = st.integers(0, 10_000)
 
@@ -70,3 +73,26 @@ def test_nobody_borrows_from_themselves_or_from_unrelated_people():
     assert not others[:, :, 1].any()
     own = np.column_stack([courses[1, :, 0] - courses[2:, :, 0].mean(0)])
     assert np.corrcoef(others[1, :, 0] - others[2, :, 0], own[:, 0])[0, 1] < -0.4
+
+
+@given(seeds)
+def test_an_orthonormal_basis_spans_the_rows_and_no_more(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.standard_normal((6, 3)) @ rng.standard_normal((3, 40))
+    basis = orthonormal(rows)
+    np.testing.assert_allclose(basis @ basis.T, np.eye(3), atol=1e-5)
+    np.testing.assert_allclose(rows @ basis.T @ basis, rows, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"smoothing_sigma": "wide"}, "smoothing_sigma must be 'auto' or a number from 0 to 100"),
+        ({"threshold": float("nan")}, "threshold must be a number from 0 to 100"),
+        ({"max_rounds": 0}, "max_rounds must be a whole number from 1 to 100"),
+        ({"resamples": True}, "resamples must be a whole number from 0 to 100"),
+    ],
+)
+def test_a_setting_outside_its_declared_limits_is_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        Default(**settings)

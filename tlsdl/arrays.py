@@ -49,6 +49,21 @@ def descending_eigh(gram: Array) -> tuple[Array, Array]:
     return np.maximum(power[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])
 
 
+def orthonormaliser(gram: Array, tolerance: float = 1e-6) -> Array:
+    """For `gram` = A Aᵀ, the Q that makes the rows of Q A orthonormal, strongest first.
+
+    Directions with under `tolerance` of the largest eigenvalue are left out. The default suits a float32 product.
+    """
+    power, vectors = descending_eigh(gram)
+    kept = power > tolerance * power[:1]
+    return (vectors[:, kept] / np.sqrt(power[kept])).T
+
+
+def orthonormal(rows: Array, tolerance: float = 1e-6) -> Array:
+    """A float32 orthonormal basis of the rows' span, strongest first."""
+    return (orthonormaliser(rows @ rows.T, tolerance).astype(rows.dtype) @ rows).astype(np.float32, copy=False)
+
+
 def gram_inverse(gram: Array) -> Array:
     """The pseudo-inverse of a float32 product `A @ A.T`, whatever the lengths of A's rows."""
     scale = divide(1.0, np.sqrt(gram.diagonal().clip(0).astype(np.float64)))[:, None]

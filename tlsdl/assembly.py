@@ -12,7 +12,7 @@ from tlsdl.arrays import Array, divide, lengths
 from tlsdl.cohort import Cohort, Decomposition
 from tlsdl.inputs.spaces import Grid
 from tlsdl.inputs.study import Prepared, Study
-from tlsdl.layers.courses import beyond_chance
+from tlsdl.layers.subject.courses import beyond_chance
 from tlsdl.quality import remarks, scan_warnings
 from tlsdl.recording import Reference, Summary, record
 from tlsdl.result import Group, Result, Subject, Subjects

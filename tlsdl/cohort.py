@@ -1,18 +1,22 @@
 """What a method is given and what it gives back. Everything here is arrays."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, TypeVar
+from dataclasses import dataclass, field, fields
+from math import inf
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_args, get_origin
+from uuid import uuid4
 
 from scipy.sparse import csr_array
 
 from tlsdl.arrays import Array
+from tlsdl.errors import InputError
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 
-class Shelf(Protocol):
+class ArrayStore(Protocol):
     """Named arrays, in memory or on disk. What it gives back is read-only."""
 
     def __getitem__(self, name: str) -> Array: ...
@@ -28,29 +32,88 @@ class Mapper(Protocol):
 
 
 @dataclass(frozen=True)
+class StoredArray:
+    """A handle on a large array, which is small enough to keep for every subject and to send to a worker."""
+
+    store: ArrayStore
+    name: str
+
+    def load(self) -> Array:
+        """The array, read-only."""
+        return self.store[self.name]
+
+    def free(self) -> None:
+        """Give back its room. It cannot be loaded afterwards."""
+        del self.store[self.name]
+
+
+@dataclass(frozen=True)
 class Scan:
     """One subject's cleaned runs, end to end, without dummy and censored frames.
 
-    `cache` does not depend on the method or K1, and outlives the fit in a work folder. It holds
-
-    - `Y`: frames × voxels, float32, centred in each run. Its mean square over the usable voxels is 1.
-    - `scale`: for each voxel, the factor that takes `Y` back to the data's units; 0 where the voxel is unusable.
-    - `F`, `power`: all eigenvectors (columns) and eigenvalues of `Y Yᵀ`, largest first, in float64. For a whole brain,
-      that matrix is estimated from a part of the voxels.
-    - `dvars`: each frame's root mean square difference from the frame before, in `Y`; 0 at a run's start.
-    - `unsettled`: for each frame, whether it came before the signal settled, and was regressed out.
-
-    `scratch` is for this fit's own large arrays.
+    `index` is its place in the cohort. Its arrays are read through the properties below, from `cache`, which does not
+    depend on the method or K1 and outlives the fit in a work folder. `scratch` holds what `store` is given.
     """
 
     index: int
-    cache: Shelf
-    scratch: Shelf
+    cache: ArrayStore
+    scratch: ArrayStore
     run: Array  # For each row of Y, the run that it is from, counted from 0...
     frame: Array  # ...and its frame number in that run's file.
     dof: int  # Rows of Y, less what cleaning regressed out.
     t_r: float | None = None
     regressors: Array | None = None  # Temporal priors T, frames × conditions, cleaned like Y.
+
+    @property
+    def data(self) -> Array:
+        """Y: frames × voxels, float32, centred in each run. Its mean square over the usable voxels is 1."""
+        return self.cache["Y"]
+
+    @property
+    def voxel_scale(self) -> Array:
+        """For each voxel, the factor that takes Y back to the data's units; 0 where the voxel is unusable."""
+        return self.cache["scale"]
+
+    @property
+    def eigenvectors(self) -> Array:
+        """F: those of Y Yᵀ (columns, float64), largest first. A whole brain's come from a part of its voxels."""
+        return self.cache["F"]
+
+    @property
+    def eigenvalues(self) -> Array:
+        """Those of Y Yᵀ, largest first."""
+        return self.cache["power"]
+
+    @property
+    def dvars(self) -> Array:
+        """Each frame's root mean square difference from the frame before, in Y; 0 at a run's start."""
+        return self.cache["dvars"]
+
+    @property
+    def unsettled(self) -> Array:
+        """For each frame, whether it came before the signal settled, and was regressed out."""
+        return self.cache["unsettled"]
+
+    @property
+    def baseline(self) -> float:
+        """The median voxel's mean before cleaning, in the data's units."""
+        return float(self.cache["baseline"][0])
+
+    def store(self, array: Array) -> StoredArray:
+        """Keep a large array until it is freed or the result goes; on disk, unless the cohort is small."""
+        stored = StoredArray(self.scratch, uuid4().hex)
+        self.scratch[stored.name] = array
+        return stored
+
+    def free_data(self) -> None:
+        """Give back the room of `data`, once nothing will read it again."""
+        del self.cache["Y"]
+
+
+def time_index(scans: Sequence[Scan]) -> list[Array]:
+    """For each scan, its rows' places on one timeline: rising, and equal for the same frame of the same run."""
+    longest = max(scan.frame.max() for scan in scans) + 1
+    return [scan.run * longest + scan.frame for scan in scans]
 
 
 @dataclass(frozen=True)
@@ -109,3 +172,34 @@ class Method(Protocol):
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __call__(self, cohort: Cohort, K1: int, seed: int) -> Decomposition: ...
+
+
+def setting(default: Any, **limits: float) -> Any:
+    """A field of `CheckedSettings` with limits of its own: `least` or `above`, and `most`."""
+    return field(default=default, metadata=limits)
+
+
+@dataclass(frozen=True)
+class CheckedSettings:
+    """A base for methods that checks each field against its type, and the limits that `setting` declares.
+
+    Without those, an `int` is at least 1, and a `float` is finite and at least 0.
+    """
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            name, value, limits = declared.name, getattr(self, declared.name), declared.metadata
+            kinds = get_args(declared.type) or (declared.type,)
+            words = [word for kind in (declared.type, *kinds) if get_origin(kind) is Literal for word in get_args(kind)]
+            if (value is None and type(None) in kinds) or (isinstance(value, str) and value in words):
+                continue
+            allowed = [repr(word) for word in words]
+            if int in kinds or float in kinds:
+                whole, most = int in kinds, limits.get("most", inf)
+                least, above = limits.get("least", int(whole)), limits.get("above", -inf)
+                is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+                if is_number and least <= value <= most and above < value < inf:
+                    continue
+                start = f"above {above}" if "above" in limits else f"from {least}"
+                allowed.append(f"a {'whole ' * whole}number {start}{f' to {most}' * (most < inf)}")
+            raise InputError(f"{name} must be {' or '.join(allowed)}. It was {value!r}.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from tlsdl.arrays import Array
 from tlsdl.cohort import Cohort
-from tlsdl.layers.spectrum import Spectrum
+from tlsdl.layers.subspace.spectrum import Spectrum
 from tlsdl.result import Result
 
 UNSTABLE = 0.3

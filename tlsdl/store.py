@@ -16,7 +16,7 @@ from uuid import uuid4
 import numpy as np
 
 from tlsdl.arrays import Array
-from tlsdl.cohort import Shelf
+from tlsdl.cohort import ArrayStore
 from tlsdl.errors import InputError
 from tlsdl.machine import describe_bytes, memory_limit
 
@@ -37,7 +37,7 @@ def save_array(path: Path, array: Array) -> None:
 
 
 class MemoryShelf(dict[str, Array]):
-    """A `cohort.Shelf` in memory. It keeps a read-only view of each array, not a copy."""
+    """A `cohort.ArrayStore` in memory. It keeps a read-only view of each array, not a copy."""
 
     def __setitem__(self, name: str, array: Array) -> None:
         view = np.asarray(array).view()
@@ -46,7 +46,7 @@ class MemoryShelf(dict[str, Array]):
 
 
 class DiskShelf:
-    """A `cohort.Shelf` of .npy files. Writes are atomic, so a cluster may run a task twice."""
+    """A `cohort.ArrayStore` of .npy files. Writes are atomic, so a cluster may run a task twice."""
 
     def __init__(self, folder: Path, owner: object = None) -> None:
         self.folder = folder
@@ -115,7 +115,7 @@ class Cache:
     def __contains__(self, key: str) -> bool:
         return key in self._held if self.folder is None else (self.folder / key).exists()
 
-    def __getitem__(self, key: str) -> Shelf:
+    def __getitem__(self, key: str) -> ArrayStore:
         return self._held[key] if self.folder is None else DiskShelf(self.folder / key)
 
     def require_access(self) -> None:
@@ -147,7 +147,7 @@ class Cache:
 @contextmanager
 def open_store(
     cache_bytes: dict[str, int], scratch_bytes: list[int], work_dir: str | PathLike[str] | None, cluster: bool
-) -> Iterator[tuple[Cache, list[Shelf]]]:
+) -> Iterator[tuple[Cache, list[ArrayStore]]]:
     """A cache with room for these keys, and a scratch shelf for each subject.
 
     The cache goes when the block ends, unless it is in `work_dir`. Scratch lasts while one of its shelves does.
@@ -157,7 +157,7 @@ def open_store(
         and len(scratch_bytes) <= MOST_SUBJECTS_IN_MEMORY
         and sum(cache_bytes.values()) <= min(MOST_BYTES_IN_MEMORY, memory_limit() // 8)
     )
-    scratch: list[Shelf] = [MemoryShelf() for _ in scratch_bytes]
+    scratch: list[ArrayStore] = [MemoryShelf() for _ in scratch_bytes]
     if small and work_dir is None:
         cache = Cache(None, None)
         try:

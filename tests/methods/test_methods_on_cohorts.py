@@ -141,7 +141,7 @@ def test_each_of_the_papers_parameters_has_an_effect(small, setting):
     ("method", "setting", "message"),
     [
         ("paper", {"iterations": 0}, "iterations must be a whole number"),
-        ("paper", {"mu": 0}, "mu must be above 0"),
+        ("paper", {"mu": 0}, "mu must be a number above 0"),
         ("paper", {"lambda4": 0}, "every frame for an outlier"),
         ("swsdl", {"start": "random"}, "'base' or 'dct'"),
         ("swbdl", {"alpha": float("nan")}, "alpha must be a number"),

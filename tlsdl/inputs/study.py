@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.cohort import Scan, Shelf
+from tlsdl.cohort import ArrayStore, Scan
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.masking import describe_space, find_space, require_fit
 from tlsdl.inputs.planning import Plan, common_t_r, plan_notes, plan_runs, resolve_cleaning
@@ -99,7 +99,7 @@ class Study:
             self._note_faults([cache[key] for key in keys])
             yield [self._prepared(at, cache[key], scratch[at], work_dir is None) for at, key in enumerate(keys)]
 
-    def _prepared(self, index: int, cache: Shelf, scratch: Shelf, temporary: bool) -> Prepared:
+    def _prepared(self, index: int, cache: ArrayStore, scratch: ArrayStore, temporary: bool) -> Prepared:
         plans = self._plans[index]
         lengths = [len(plan.recipe.kept) for plan in plans]
         run, frame = np.repeat(np.arange(len(plans)), lengths), np.concatenate([np.arange(n) for n in lengths])
@@ -123,7 +123,7 @@ class Study:
         scan = Scan(index, cache, scratch, run[kept], frame[kept], dof, common_t_r(plans), regressors)
         return Prepared(self.names[index], scan, pd.DataFrame(columns), events, temporary)
 
-    def _note_faults(self, caches: list[Shelf]) -> None:
+    def _note_faults(self, caches: list[ArrayStore]) -> None:
         """From what `prepare_subject` shelved."""
         faults, notes = np.array([cache["faults"] for cache in caches]), []
         for counts, fault in (faults[:, 0], "hold NaN or infinity"), (faults[:, 1], "are constant"):

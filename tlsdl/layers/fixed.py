@@ -8,10 +8,10 @@ import numpy as np
 
 from tlsdl.arrays import unit
 from tlsdl.cohort import Cohort, Decomposition, Estimate, Scan
-from tlsdl.layers.finishing import finish
-from tlsdl.layers.lens import Lens, View
-from tlsdl.layers.presence import select, weigh
-from tlsdl.layers.subspace import reduce
+from tlsdl.layers.group.presence import gather_evidence, select
+from tlsdl.layers.subject.denoising import finish
+from tlsdl.layers.subspace.bands import BandedMaps, SpatialBands
+from tlsdl.layers.subspace.reduction import reduce
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,12 @@ class Fixed:
     def __call__(self, cohort: Cohort, K1: int, seed: int) -> Decomposition:
         assert cohort.templates is not None
         maps = cohort.templates.astype(np.float32)
-        lens = replace(Lens.of(cohort, K1, seed, self.band_sigma), keep=self.detail_kept)
-        return Decomposition(maps, maps, partial(self._estimate, group=lens.view(maps), lens=lens))
+        bands = replace(SpatialBands.of(cohort, K1, seed, self.band_sigma), detail_weight=self.detail_kept)
+        return Decomposition(maps, maps, partial(self._estimate, group=bands.banded(maps), bands=bands))
 
-    def _estimate(self, scan: Scan, group: View, lens: Lens) -> Estimate:
-        reduce(scan, lens, len(group.maps))
-        maps = unit(lens.blend(group.bands), 1)
-        present, _ = select(weigh(scan, lens, maps), (maps @ maps.T).astype(float), np.zeros(len(maps)))
-        scan.scratch["rows"] = np.flatnonzero(present)
-        del scan.scratch["Z"]
-        return finish(scan, group, lens, self.threshold)
+    def _estimate(self, scan: Scan, group: BandedMaps, bands: SpatialBands) -> Estimate:
+        subspace = reduce(scan, bands, len(group.maps))
+        maps = unit(bands.blend(group.bands), 1)
+        present, _ = select(gather_evidence(subspace, bands, maps), (maps @ maps.T).astype(float), np.zeros(len(maps)))
+        subspace.components.free()
+        return finish(scan, np.flatnonzero(present), None, group, bands, self.threshold)

@@ -17,7 +17,7 @@ def _excursions(courses: Array, run: Array) -> Array:
     return divide(residual, np.quantile(abs(residual), 0.75, axis=0) / 1.15)
 
 
-def jolts(courses: Array, run: Array) -> Array:
+def spike_frames(courses: Array, run: Array) -> Array:
     """The frames in which most networks leap at once. Neural events move few of them, however strongly."""
     z = abs(_excursions(courses, run))
     return np.median(z, axis=1) > 2.2 + 3.5 / np.sqrt(z.shape[1]) + 4 / z.shape[1] ** 2
@@ -28,7 +28,7 @@ def _stands_out(energy: Array, floor: float) -> Array:
     return energy > max(typical + 6 * _MAD_TO_SD * np.median(abs(energy - typical)), 2 * typical, floor)
 
 
-def disturbances(residual_gram: Array, run: Array, frame_energy: float) -> Array:
+def high_residual_frames(residual_gram: Array, run: Array, frame_energy: float) -> Array:
     """The frames whose voxels hold, or jump by, far more than usual of what the networks do not explain.
 
     `residual_gram` is frames × frames, and `frame_energy` is a typical frame's, networks included.

@@ -2,36 +2,45 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral, Real
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from tlsdl.arrays import Array, divide, maps_for
-from tlsdl.cohort import Cohort, Convergence, Decomposition, Scan
-from tlsdl.errors import InputError
-from tlsdl.layers.consensus import Consensus, agree
-from tlsdl.layers.courses import others_courses
-from tlsdl.layers.finishing import finish
-from tlsdl.layers.lens import Lens
-from tlsdl.layers.maps import denoise_group, sparsify
-from tlsdl.layers.outliers import jolts, split_outliers
-from tlsdl.layers.pooling import first_maps, pool
-from tlsdl.layers.smoothing import lookalikes
-from tlsdl.layers.stability import stability
-from tlsdl.layers.subspace import reduce
+from tlsdl.cohort import (
+    CheckedSettings,
+    Cohort,
+    Convergence,
+    Decomposition,
+    Estimate,
+    Scan,
+    StoredArray,
+    setting,
+    time_index,
+)
+from tlsdl.layers.group.pooling import first_maps, pool
+from tlsdl.layers.group.refinement import GroupFit, update_group
+from tlsdl.layers.group.stability import stability
+from tlsdl.layers.group.subject_unmixing import SubjectFit
+from tlsdl.layers.outliers import spike_frames, split_outliers
+from tlsdl.layers.smoothing import functional_neighbours
+from tlsdl.layers.subject.courses import others_courses
+from tlsdl.layers.subject.denoising import finish
+from tlsdl.layers.subject.maps import denoise_group, sparsify
+from tlsdl.layers.subspace.bands import BandedMaps, SpatialBands
+from tlsdl.layers.subspace.reduction import ReducedCohort
 
 
 @dataclass(frozen=True)
 class Learned:
-    lens: Lens
+    cohort: ReducedCohort
     basis: Array
     unmixing: Convergence
-    consensus: Consensus
+    group: GroupFit
 
 
 @dataclass(frozen=True)
-class Default:
+class Default(CheckedSettings):
     """TLSDL's default preset.
 
     smoothing_sigma : the width, in voxels, of the smoothing of the maps (not of the data); 0 for none. "auto" keeps
@@ -42,74 +51,74 @@ class Default:
     """
 
     name: ClassVar[str] = "default"
-    smoothing_sigma: float | Literal["auto"] = "auto"
-    threshold: float = 1.5
-    max_rounds: int = 12
-    resamples: int = 2
-
-    def __post_init__(self) -> None:
-        limits: list[tuple[str, Any, type, int]] = [
-            ("smoothing_sigma", 0 if self.smoothing_sigma == "auto" else self.smoothing_sigma, Real, 0),
-            ("threshold", self.threshold, Real, 0),
-            ("max_rounds", self.max_rounds, Integral, 1),
-            ("resamples", self.resamples, Integral, 0),
-        ]
-        for name, value, kind, least in limits:
-            if not (isinstance(value, kind) and least <= float(value) <= 100):  # type: ignore[arg-type]
-                whole = "whole " if kind is Integral else ""
-                raise InputError(f"{name} must be a {whole}number from {least} to 100, not {value!r}.")
+    smoothing_sigma: float | Literal["auto"] = setting("auto", most=100)
+    threshold: float = setting(1.5, most=100)
+    max_rounds: int = setting(12, most=100)
+    resamples: int = setting(2, least=0, most=100)
 
     def learn(self, cohort: Cohort, K1: int, seed: int, signals_only: bool = False) -> Learned:
-        """Layers 1 and 2, through the lens."""
-        lens, automatic = Lens.of(cohort, K1, seed, self.smoothing_sigma), self.smoothing_sigma == "auto"
-        list(cohort.map(partial(reduce, lens=lens, K1=K1, signals_only=signals_only), "Compressing"))
-        basis, lens = pool(cohort, lens, K1, seed, choose_keep=automatic)
-        if automatic and cohort.neighbours is None and lens.sees_all(cohort.n_voxels) and len(cohort.scans) > 1:
-            neighbours = lookalikes(basis[: min(max(3 * K1 // 4, 1), 12)])
+        """Layers 1 and 2, on the sampled voxels."""
+        bands, automatic = SpatialBands.of(cohort, K1, seed, self.smoothing_sigma), self.smoothing_sigma == "auto"
+        basis, reduced = pool(ReducedCohort.of(cohort, bands, K1, signals_only), K1, seed, choose_weight=automatic)
+        if automatic and cohort.neighbours is None and bands.covers(cohort.n_voxels) and len(cohort.scans) > 1:
+            reduced.free()
+            neighbours = functional_neighbours(basis[: min(max(3 * K1 // 4, 1), 12)])
             return self.learn(replace(cohort, neighbours=neighbours), K1, seed, signals_only)
-        templates = None if cohort.templates is None else lens.see(cohort.templates)
+        templates = None if cohort.templates is None else reduced.bands.downsample(cohort.templates)
         maps, history = first_maps(basis, K1, templates)
         unmixing = Convergence(history[-1] < 2e-2, history, "Lower K1, or add subjects.")
-        return Learned(lens, basis, unmixing, agree(cohort, lens, maps, K1, templates, self.max_rounds))
+        return Learned(reduced, basis, unmixing, update_group(reduced, maps, K1, templates, self.max_rounds))
 
     def __call__(self, cohort: Cohort, K1: int, seed: int) -> Decomposition:
         learned = self.learn(cohort, K1, seed)
-        lens, consensus = learned.lens, learned.consensus
-        scores = stability(cohort, lens, learned.basis, consensus, self.resamples, seed)
-        _shelve(cohort, consensus)
-        sums = np.zeros((len(consensus.maps), cohort.n_voxels), np.float32)
+        bands, fit = learned.cohort.bands, learned.group
+        scores = stability(learned.cohort, learned.basis, fit, self.resamples, seed)
+        learned.cohort.free()
+        sums = np.zeros((len(fit.maps), cohort.n_voxels), np.float32)
         coverage = np.zeros(cohort.n_voxels, np.float32)
-        for (maps, usable), own in zip(cohort.map(partial(_own_maps, K=len(sums)), "Group maps"), consensus.people):
+        subjects = list(zip(cohort.scans, fit.subjects))
+        for (maps, usable), own in zip(
+            cohort.workers.map(partial(_own_maps, K=len(sums)), subjects, "Group maps"), fit.subjects
+        ):
             sums += maps
             coverage += own.weight * usable
-        group = denoise_group(divide(sums, coverage), lens) * (coverage > 0)
+        group = denoise_group(divide(sums, coverage), bands) * (coverage > 0)
         return Decomposition(
-            maps=sparsify(group.copy(), lens, self.threshold, cap=0.33),
+            maps=sparsify(group.copy(), bands, self.threshold, cap=0.33),
             dense_maps=group,
-            estimate=partial(finish, group=lens.view(group), lens=lens, threshold=self.threshold),
-            convergence={"unmixing": learned.unmixing, "sharing of maps": consensus.convergence},
-            learned={"smoothing_sigma": lens.width, "band_sigma": lens.sigma, "detail_kept": lens.keep},
+            estimate=partial(
+                _estimate,
+                rows=[own.rows for own in fit.subjects],
+                others=_others(cohort, fit),
+                group=bands.banded(group),
+                bands=bands,
+                threshold=self.threshold,
+            ),
+            convergence={"unmixing": learned.unmixing, "sharing of maps": fit.convergence},
+            learned={"smoothing_sigma": bands.width, "band_sigma": bands.sigma, "detail_kept": bands.detail_weight},
             stability=scores,
         )
 
 
-def _shelve(cohort: Cohort, consensus: Consensus) -> None:
-    """Leave with each scan what its last steps need, and free its subspace."""
-    calm = []
-    for scan, own in zip(cohort.scans, consensus.people):
-        scan.scratch["rows"], scan.scratch["courses"] = own.rows, own.courses / own.weight
-        del scan.scratch["Z"]
-        calm.append(np.zeros((len(scan.run), len(consensus.maps)), np.float32))
+def _others(cohort: Cohort, fit: GroupFit) -> list[StoredArray]:
+    """For each subject, what it may borrow from everyone else's time courses."""
+    clean = [np.zeros((len(scan.run), len(fit.maps)), np.float32) for scan in cohort.scans]
+    for scan, own, courses in zip(cohort.scans, fit.subjects, clean):
         if len(own.rows):
-            calm[-1][:, own.rows] = own.courses - split_outliers(own.courses, jolts(own.courses, scan.run), scan.run)
-    longest = max(scan.frame.max() for scan in cohort.scans) + 1
-    moments = [scan.frame + scan.run * longest for scan in cohort.scans]
-    for scan, others in zip(cohort.scans, others_courses(calm, moments)):
-        scan.scratch["others"] = others
+            outliers = split_outliers(own.courses, spike_frames(own.courses, scan.run), scan.run)
+            courses[:, own.rows] = own.courses - outliers
+    return [scan.store(others) for scan, others in zip(cohort.scans, others_courses(clean, time_index(cohort.scans)))]
 
 
-def _own_maps(scan: Scan, K: int) -> tuple[Array, Array]:
-    """The subject's maps times its weight, by which its shelved time courses were divided, and its usable voxels."""
+def _estimate(
+    scan: Scan, rows: list[Array], others: list[StoredArray], group: BandedMaps, bands: SpatialBands, threshold: float
+) -> Estimate:
+    return finish(scan, rows[scan.index], others[scan.index].load(), group, bands, threshold)
+
+
+def _own_maps(subject: tuple[Scan, SubjectFit], K: int) -> tuple[Array, Array]:
+    """The subject's maps times its weight, and its usable voxels."""
+    scan, own = subject
     courses = np.zeros((len(scan.run), K))
-    courses[:, scan.scratch["rows"]] = scan.scratch["courses"]
-    return maps_for(scan.cache["Y"], courses), scan.cache["scale"] > 0
+    courses[:, own.rows] = own.courses / own.weight
+    return maps_for(scan.data, courses), scan.voxel_scale > 0

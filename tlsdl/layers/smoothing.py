@@ -34,7 +34,7 @@ def smooth(maps: Array, neighbours: csr_array | None, sigma: float, overwrite: b
     return values.T
 
 
-def lookalikes(loadings: Array) -> csr_array:
+def functional_neighbours(loadings: Array) -> csr_array:
     """Neighbours for voxels of unknown place: pairs whose `loadings` (a column each) are among each other's nearest."""
     from scipy.spatial import KDTree
 

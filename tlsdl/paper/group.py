@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tlsdl.arrays import Array, descending_eigh, divide, lengths, unit
-from tlsdl.cohort import Cohort, Convergence, Decomposition, Estimate, Scan
-from tlsdl.paper.operators import soft
-from tlsdl.paper.plan import Plan, discard, moments
+from tlsdl.arrays import Array, divide, lengths, orthonormal, unit
+from tlsdl.cohort import Cohort, Convergence, Decomposition, Estimate, Scan, time_index
+from tlsdl.paper.operators import StoredSolution, soft
+from tlsdl.paper.plan import Plan
 
 
 def find_centres(subjects: Sequence[Array], count: int) -> Array:
@@ -50,32 +50,38 @@ def _assign(likeness: Array, weights: Array) -> tuple[Array, Array]:
     return linear_sum_assignment(likeness**2 * weights[:, None], maximize=True)
 
 
-def group_step(cohort: Cohort, plan: Plan, layer: str, K1: int, convergence: dict[str, Convergence]) -> Decomposition:
-    """Match `layer`'s components. Each of the group's is the leading singular pair of the mean of its `d xᵀ`.
+def group_step(
+    cohort: Cohort, plan: Plan, solutions: list[StoredSolution], K1: int, convergence: dict[str, Convergence]
+) -> Decomposition:
+    """Match the subjects' components. Each of the group's is the leading singular pair of the mean of its `d xᵀ`.
 
     That mean is never formed. Its rows are kept as coordinates in the span of the anchors' maps, which is exact where
     every subject is an anchor.
     """
-    lent = [scan.scratch[f"{layer}.sample"] for scan in plan.anchors]
+    lent = [solutions[scan.index].sample.load() for scan in plan.anchors]
     centres = find_centres(lent, K1)
     spans = np.stack([arrange(X, centres) @ X for X in lent], 1)
     for span in spans:
-        power, vectors = descending_eigh(span @ span.T)
-        span[:] = divide(vectors * (power > 1e-6 * power[0]), np.sqrt(power)).T.astype(span.dtype) @ span
+        basis = orthonormal(span)
+        span[: len(basis)], span[len(basis) :] = basis, 0
 
-    times = np.unique(np.concatenate([moments(scan) for scan in cohort.scans]))
+    own_times = time_index(cohort.scans)
+    times = np.unique(np.concatenate(own_times))
+    rows, orders = [np.searchsorted(times, own) for own in own_times], []
     total = np.zeros((K1, len(times), len(lent)))
-    task = partial(_match, layer=layer, centres=centres, spans=spans)
-    for scan, (D, coordinates) in zip(cohort.scans, cohort.map(task, "Matching components")):
-        total[:, np.searchsorted(times, moments(scan))] += D.T[:, :, None] * coordinates[:, None]
+    matches = cohort.workers.map(partial(_match, centres=centres, spans=spans), solutions, "Matching components")
+    for solution, own_rows, (order, coordinates) in zip(solutions, rows, matches):
+        total[:, own_rows] += (order @ solution.atoms.load().T)[:, :, None] * coordinates[:, None]
+        orders.append(order)
+        solution.sample.free()
     courses = np.linalg.svd(total, full_matrices=False)[0][:, :, 0].T
-    discard(cohort, f"{layer}.sample")
 
     dense = np.zeros((K1, cohort.n_voxels), np.float32)
-    for share in cohort.map(partial(_share, layer=layer, times=times, courses=courses), "Group networks"):
+    subjects = list(zip(solutions, orders, rows))
+    for share in cohort.workers.map(partial(_share, courses=courses), subjects, "Group networks"):
         dense += share
     timed_alike = all(len(scan.frame) == len(times) for scan in cohort.scans)
-    estimate = partial(_estimate, layer=layer, group=dense)
+    estimate = partial(_estimate, solutions=solutions, orders=orders, group=dense)
     return Decomposition(sparsified(dense), dense, estimate, courses if timed_alike else None, convergence)
 
 
@@ -84,27 +90,27 @@ def sparsified(maps: Array) -> Array:
     return soft(maps, maps.std(1, keepdims=True) / 4)
 
 
-def _match(scan: Scan, layer: str, centres: Array, spans: Array) -> tuple[Array, Array]:
-    X = scan.scratch[f"{layer}.sample"]
-    order = scan.scratch["order"] = arrange(X, centres)
-    return scan.scratch[f"{layer}.atoms"] @ order.T, np.einsum("kav,kv->ka", spans, order @ X)
+def _match(solution: StoredSolution, centres: Array, spans: Array) -> tuple[Array, Array]:
+    X = solution.sample.load()
+    order = arrange(X, centres)
+    return order, np.einsum("kav,kv->ka", spans, order @ X)
 
 
-def _share(scan: Scan, layer: str, times: Array, courses: Array) -> Array:
+def _share(subject: tuple[StoredSolution, Array, Array], courses: Array) -> Array:
     """This subject's part of the group's maps: `uᵀ d x` for each group time course `u`."""
-    order = scan.scratch["order"]
-    weights = (courses[np.searchsorted(times, moments(scan))].T @ scan.scratch[f"{layer}.atoms"]) * order
-    return weights.astype(np.float32) @ scan.scratch[f"{layer}.maps"]
+    solution, order, rows = subject
+    weights = (courses[rows].T @ solution.atoms.load()) * order
+    return weights.astype(np.float32) @ solution.maps.load()
 
 
-def _estimate(scan: Scan, layer: str, group: Array) -> Estimate:
-    shelf = scan.scratch
-    maps = shelf["order"] @ shelf[f"{layer}.maps"]
+def _estimate(scan: Scan, solutions: list[StoredSolution], orders: list[Array], group: Array) -> Estimate:
+    solution, order = solutions[scan.index], orders[scan.index]
+    maps = order @ solution.maps.load()
     signs = np.where(np.einsum("kv,kv->k", maps, group) < 0, -1, 1).astype(np.float32)[:, None]
     maps *= signs
-    placing = (shelf["order"] * signs).T
-    courses = shelf[f"{layer}.atoms"] @ placing
-    if f"{layer}.outliers" not in shelf:
+    placing = (order * signs).T
+    courses = solution.atoms.load() @ placing
+    if solution.outliers is None:
         return Estimate(maps, courses)
-    outliers = shelf[f"{layer}.outliers"] @ placing
+    outliers = solution.outliers.load() @ placing
     return Estimate(maps, courses, outliers, abs(outliers).sum(1) > 0)

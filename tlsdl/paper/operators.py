@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from tlsdl.arrays import Array, kernel, lengths, unit
+from tlsdl.cohort import StoredArray
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,21 @@ class Solution:
     changes: list[float]
     recipe: Array
     outliers: Array | None = None
+
+
+@dataclass(frozen=True)
+class StoredSolution:
+    """A `Solution` between layers: its atoms, its maps on the sampled voxels and on all, and its outliers."""
+
+    atoms: StoredArray
+    sample: StoredArray
+    maps: StoredArray
+    outliers: StoredArray | None
+    changes: list[float]
+
+    def free(self) -> None:
+        for stored in self.atoms, self.sample, self.maps:
+            stored.free()
 
 
 def change(D: Array, before: Array, energy: Array) -> float:

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from tlsdl.arrays import Array
-from tlsdl.cohort import Cohort, Decomposition
+from tlsdl.cohort import Cohort, Decomposition, setting
 from tlsdl.errors import InputError
 from tlsdl.paper.block import swbdl
 from tlsdl.paper.operators import Solution, soft
@@ -48,7 +48,7 @@ class Separation(Settings):
         lambda1 = problem.soft_penalty(self.lambda1, 3)
         zeta1 = self.zeta1 or max(round(0.4 * Kp), 1)
         solution = ssbss(run, start, self.ssbss_iterations or self.iterations, K, lambda1, zeta1, Kp)
-        return solution, soft(solution.recipe.astype(np.float32) @ problem.scan.cache["Y"], lambda1 / 2)
+        return solution, soft(solution.recipe.astype(np.float32) @ problem.scan.data, lambda1 / 2)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Block(Separation):
 
     def _learn_block(self, problem: Problem) -> tuple[Solution, Array]:
         lambda2 = problem.soft_penalty(self.lambda2, 8)
-        weight = len(problem.scan.cache["scale"]) / len(problem.plan.sample)
+        weight = len(problem.scan.voxel_scale) / len(problem.plan.sample)
         start = problem.start(self.start)
         return problem.from_base(swbdl(problem.run, start, problem.base, self.iterations, lambda2, self.alpha, weight))
 
@@ -91,12 +91,7 @@ class Paper(Block):
     zeta2: int = 8
     zeta3: int = 8
     lambda4: float = 0.1
-    mu: float = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.mu:
-            raise InputError("mu must be above 0.")
+    mu: float = setting(1.0, above=0)
 
     def __call__(self, cohort: Cohort, K1: int, seed: int) -> Decomposition:
         third = Layer("sequential layer", self._refine, priors=True)

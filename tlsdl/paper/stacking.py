@@ -8,22 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsdl.arrays import Array, lengths, unit
-from tlsdl.cohort import Cohort, Decomposition, Scan
+from tlsdl.cohort import Cohort, Decomposition, Scan, time_index
 from tlsdl.errors import InputError
 from tlsdl.paper.group import group_step
-from tlsdl.paper.operators import Base, Compressed, Solution, dct_atoms
-from tlsdl.paper.plan import PAPER_FRAMES, Plan, Settings, discard, moments, outcome, planned
+from tlsdl.paper.operators import Base, Compressed, Solution, StoredSolution, dct_atoms
+from tlsdl.paper.plan import PAPER_FRAMES, Plan, Settings, outcome, planned
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One subject's task in one layer. `below` names the layer whose results are its base."""
+    """One subject's task in one layer. Its base is made from `below`, everyone's solutions in the layer before."""
 
     scan: Scan
     plan: Plan
     K1: int
     seed: int
-    below: str | None
+    below: list[StoredSolution]
     templates: Array | None
     regressors: Array | None
 
@@ -51,7 +51,7 @@ class Problem:
     @property
     def _noise(self) -> float:
         """Twice the root mean square over voxels of the strongest principal component that K1 leaves out."""
-        return 2 * float(self.scan.cache["power"][self.K1] / np.count_nonzero(self.scan.cache["scale"])) ** 0.5
+        return 2 * float(self.scan.eigenvalues[self.K1] / np.count_nonzero(self.scan.voxel_scale)) ** 0.5
 
     @property
     def lenders(self) -> list[Scan]:
@@ -62,7 +62,7 @@ class Problem:
     def base(self) -> Base:
         """The lenders' atoms and sampled maps, with the priors in front."""
         atoms = [self._on_own_frames(lender) for lender in self.lenders]
-        maps = [lender.scratch[f"{self.below}.sample"] for lender in self.lenders]
+        maps = [self.below[lender.index].sample.load() for lender in self.lenders]
         if self.regressors is not None:
             atoms.insert(0, self.regressors)
         if self._priors is not None:
@@ -76,7 +76,7 @@ class Problem:
 
     def from_base(self, solution: Solution) -> tuple[Solution, Array]:
         """The solution, and its maps on all voxels, as the same mixture of the lenders' whole maps."""
-        blocks = [lender.scratch[f"{self.below}.maps"] for lender in self.lenders]
+        blocks = [self.below[lender.index].maps.load() for lender in self.lenders]
         if self._priors is not None:
             blocks.insert(0, self._priors)
         parts = np.split(solution.recipe.astype(np.float32), np.cumsum([len(block) for block in blocks[:-1]]), 1)
@@ -90,13 +90,14 @@ class Problem:
         """Base maps compete by their products with a map, so templates get the length of the subject's longest."""
         if self.templates is None:
             return None
-        longest = lengths(self.scan.scratch[f"{self.below}.maps"]).max()
+        longest = lengths(self.below[self.scan.index].maps.load()).max()
         return (unit(self.templates, 1) * longest).astype(np.float32)
 
     def _on_own_frames(self, lender: Scan) -> Array:
         """A lender's atoms at this subject's frames, and 0 at those that it lacks."""
-        theirs = lender.scratch[f"{self.below}.atoms"]
-        _, here, there = np.intersect1d(moments(self.scan), moments(lender), assume_unique=True, return_indices=True)
+        theirs = self.below[lender.index].atoms.load()
+        own_times, their_times = time_index([self.scan, lender])
+        _, here, there = np.intersect1d(own_times, their_times, assume_unique=True, return_indices=True)
         atoms = np.zeros((self.frames, theirs.shape[1]))
         atoms[here] = theirs[there]
         return atoms
@@ -112,29 +113,25 @@ class Layer(NamedTuple):
 
 def decompose(cohort: Cohort, K1: int, seed: int, settings: Settings, *layers: Layer) -> Decomposition:
     """Run the layers in turn, then match the last one's components across subjects and extract the group's."""
-    convergence, below = {}, None
+    convergence, below = {}, list[StoredSolution]()
     with planned(cohort, settings, seed) as plan:
         for layer in layers:
             templates = cohort.templates if layer.priors else None
             task = partial(_solve, layer=layer, plan=plan, K1=K1, seed=seed, below=below, templates=templates)
-            changes = np.mean(list(cohort.map(task, layer.name[0].upper() + layer.name[1:])), 0)
-            convergence[layer.name] = outcome(changes.tolist())
-            if below:
-                discard(cohort, f"{below}.atoms", f"{below}.maps", f"{below}.sample")
-            below = layer.name
-    return group_step(cohort, plan, layers[-1].name, K1, convergence)
+            solutions = list(cohort.map(task, layer.name[0].upper() + layer.name[1:]))
+            convergence[layer.name] = outcome(np.mean([solution.changes for solution in solutions], 0).tolist())
+            for solution in below:
+                solution.free()
+            below = solutions
+    return group_step(cohort, plan, below, K1, convergence)
 
 
 def _solve(
-    scan: Scan, layer: Layer, plan: Plan, K1: int, seed: int, below: str | None, templates: Array | None
-) -> list[float]:
+    scan: Scan, layer: Layer, plan: Plan, K1: int, seed: int, below: list[StoredSolution], templates: Array | None
+) -> StoredSolution:
     regressors = scan.regressors if layer.priors else None
     solution, maps = layer.solve(Problem(scan, plan, K1, seed, below, templates, regressors))
     if not solution.X.any():
         raise InputError(f"The {layer.name} left every map of subject {scan.index + 1} empty. Lower its sparsity.")
-    scan.scratch[f"{layer.name}.atoms"] = solution.D
-    scan.scratch[f"{layer.name}.sample"] = solution.X
-    scan.scratch[f"{layer.name}.maps"] = maps
-    if solution.outliers is not None:
-        scan.scratch[f"{layer.name}.outliers"] = solution.outliers
-    return solution.changes
+    outliers = None if solution.outliers is None else scan.store(solution.outliers)
+    return StoredSolution(scan.store(solution.D), scan.store(solution.X), scan.store(maps), outliers, solution.changes)

@@ -3,22 +3,22 @@
 import numpy as np
 
 from tlsdl.arrays import Array, divide, kernel, lengths
-from tlsdl.layers.lens import Lens, View
 from tlsdl.layers.smoothing import smooth
+from tlsdl.layers.subspace.bands import BandedMaps, SpatialBands
 
 
-def denoise_group(maps: Array, lens: Lens) -> Array:
-    """Keep the lens's share of the detail, and more where it stands out across the maps, as at the edge of a tissue."""
-    if not lens.width or not len(maps):
+def denoise_group(maps: Array, bands: SpatialBands) -> Array:
+    """Keep the bands' share of the detail, and more where it stands out across the maps, as at the edge of a tissue."""
+    if not bands.width or not len(maps):
         return maps
-    detail = maps - smooth(maps, lens.neighbours, lens.sigma)
+    detail = maps - smooth(maps, bands.neighbours, bands.sigma)
     energy = np.einsum("kv,kv,k->v", detail, detail, divide(1, lengths(detail) ** 2))
     noise = np.minimum(divide(2 * np.median(energy[energy > 0] if energy.any() else 0), energy), 1)
-    detail *= noise * np.float32(1 - lens.keep)
+    detail *= noise * np.float32(1 - bands.detail_weight)
     return maps - detail
 
 
-def shrink(maps: Array, noise: Array, view: View, lens: Lens) -> Array:
+def shrink(maps: Array, noise: Array, view: BandedMaps, bands: SpatialBands) -> Array:
     """The group's maps, plus as much of a subject's difference from them, in each band, as is not `noise`.
 
     `noise` holds the bands of maps that are as noisy as `maps`, but have no signal.
@@ -27,13 +27,13 @@ def shrink(maps: Array, noise: Array, view: View, lens: Lens) -> Array:
     gain = divide(np.vecdot(maps, group), view.gram.diagonal())
     coarse, fine = (
         np.clip(1 - divide(lengths(chance) ** 2, lengths(difference) ** 2), 0, 1)
-        for chance, difference in zip(noise, lens.bands(maps) - gain[:, None] * view.bands)
+        for chance, difference in zip(noise, bands.split(maps) - gain[:, None] * view.bands)
     )
     # A small share may be only an error in the noise's size, and would let much noise in.
-    fine *= np.clip((fine - 0.1) / 0.2, 0, 1) * (lens.keep if lens.sigma else 1)
+    fine *= np.clip((fine - 0.1) / 0.2, 0, 1) * (bands.detail_weight if bands.sigma else 1)
     difference = np.empty(maps.shape[::-1], np.float32).T  # The layout in which smoothing is fastest.
     _combine(maps, np.ones_like(gain), group, -gain, difference)
-    difference = smooth(difference, lens.neighbours, lens.sigma, overwrite=True)
+    difference = smooth(difference, bands.neighbours, bands.sigma, overwrite=True)
     shrunk = np.empty(maps.shape, np.float32)
     _combine(difference, coarse - fine, group, gain * (1 - fine), shrunk)
     for row, own, share in zip(shrunk, maps, fine):
@@ -50,12 +50,12 @@ def _combine(A: Array, a: Array, B: Array, b: Array, out: Array) -> None:
                 out[k, v] = a[k] * A[k, v] + b[k] * B[k, v]
 
 
-def sparsify(maps: Array, lens: Lens, threshold: float, cap: float) -> Array:
+def sparsify(maps: Array, bands: SpatialBands, threshold: float, cap: float) -> Array:
     """Soft-threshold in place at so many standard deviations of each map's background, or of `cap` × the map's own.
 
     In real scans the background is weak signal more than noise, and the cap keeps it from being cut too deep.
     """
-    for row, sample in zip(maps, maps.take(lens.voxels, 1)):
+    for row, sample in zip(maps, maps.take(bands.voxels, 1)):
         limit = np.float32(threshold * min(_background(sample), cap * sample.std()))
         row -= row.clip(-limit, limit)
     return maps

@@ -5,16 +5,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tlsdl.arrays import Array, descending_eigh, kernel, lengths
+from tlsdl.arrays import Array, kernel, lengths, orthonormaliser
 
 Penalty = Callable[[Array], tuple[float, Array, Array]]
 
 
 def whitener(Z: Array) -> Array:
     """The matrix that gives Z's rows a mean square of 1 and no overlap. It does not centre: zero means background."""
-    power, vectors = descending_eigh(Z @ Z.T / Z.shape[1])
-    kept = power > 1e-6 * power[0]
-    return (vectors[:, kept] / np.sqrt(power[kept])).T
+    return orthonormaliser(Z @ Z.T / Z.shape[1])
 
 
 def purest_voxels(Z: Array) -> Array:
@@ -65,9 +63,9 @@ def unmix(
 ) -> tuple[Array, list[float]]:
     """Minimise −log|det W| + mean of the contrast of `W Z` + penalties, from `W`, for float32 `Z` (K × voxels).
 
-    Steps are relative, W ← (I + E) W, by L-BFGS over an approximate Hessian that couples only E[i, j] with E[j, i]
-    (Ablin, Cardoso and Gramfort 2018). A penalty takes W and gives its value, and its gradient and curvature in E.
-    Returns W and the largest entry of the gradient at each step.
+    Steps are relative, W ← (I + E) W, by L-BFGS over an approximate Hessian that couples only E[i, j] with E[j, i]:
+    this is Picard (Ablin, Cardoso and Gramfort 2018). A penalty takes W and gives its value, and its gradient and
+    curvature in E. Returns W and the largest entry of the gradient at each step.
     """
     K, n = Z.shape
     sigma, negativity = np.full(K, sigma, float), np.full(K, negativity, float)

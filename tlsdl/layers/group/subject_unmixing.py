@@ -1,4 +1,4 @@
-"""Let one subject's networks move from the group's, as far as its own frames can be trusted."""
+"""Unmix one subject further from the group's maps, as far as its own frames can be trusted."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,30 +6,30 @@ from functools import partial
 import numpy as np
 
 from tlsdl.arrays import Array, correlate, courses_for, divide, gram_inverse, lengths, unit
-from tlsdl.cohort import Scan
-from tlsdl.layers.lens import Lens
-from tlsdl.layers.outliers import jolts
-from tlsdl.layers.penalties import distinct_courses, near, sparse_detail
-from tlsdl.layers.priors import guides
-from tlsdl.layers.unmixing import unmix, whitener
+from tlsdl.layers.group.penalties import distinct_courses, near, sparse_detail
+from tlsdl.layers.group.priors import guides
+from tlsdl.layers.group.unmixing import unmix, whitener
+from tlsdl.layers.outliers import spike_frames
+from tlsdl.layers.subspace.bands import SpatialBands
+from tlsdl.layers.subspace.reduction import Subspace
 
-_IMMOBILE = 0.6  # At this much noise the pull to the group leaves nothing to gain.
+_MOST_NOISE = 0.6  # At this much noise the pull to the group leaves nothing to gain.
 
 
 @dataclass(frozen=True)
-class Own:
+class SubjectFit:
     """One subject's networks.
 
     rows : their places among the group's.
-    courses : frames × networks, for maps of length 1 through the lens.
+    courses : frames × networks, for maps of length 1 in the bands.
     noise : of the maps, relative to their size.
-    tangle : how correlated the time courses still are; 0 if the maps did not move.
+    dependence : how correlated the time courses still are; 0 if the maps were not unmixed.
     """
 
     rows: Array
     courses: Array
     noise: float
-    tangle: float = 0.0
+    dependence: float = 0.0
 
     @property
     def weight(self) -> float:
@@ -37,47 +37,48 @@ class Own:
         return 1 / (1 + (self.noise / 0.1) ** 2)
 
 
-def personalise(
-    scan: Scan, lens: Lens, maps: Array, rows: Array, negativity: Array, templates: Array | None
-) -> tuple[Own, Array]:
+def unmix_subject(
+    subspace: Subspace, bands: SpatialBands, maps: Array, rows: Array, negativity: Array, templates: Array | None
+) -> tuple[SubjectFit, Array]:
     """Dual regression on these `rows` of the group's maps, then unmixing that stays the nearer the noisier that is.
 
     The data are F Z, the time courses F A, and the subject's maps, which are returned too, X = B Z.
     """
+    scan = subspace.scan
     if not len(rows):
-        return Own(rows, np.zeros((len(scan.run), 0)), 1.0), maps[:0]
-    bands = scan.scratch["Z"]
-    Z, F = lens.blend(bands), scan.cache["F"][:, : bands.shape[1]]
+        return SubjectFit(rows, np.zeros((len(scan.run), 0)), 1.0), maps[:0]
+    components = subspace.components.load()
+    Z, F = bands.blend(components), scan.eigenvectors[:, : components.shape[1]]
     A = courses_for(Z, maps[rows])
     B = (gram_inverse(A.T @ A) @ A.T).astype(np.float32)
-    calm = F[~jolts(F @ A, scan.run)]
-    X, noise, tangle = B @ Z, _disagreement(calm, A, (Z @ Z.T).astype(float)), 0.0
-    if noise < _IMMOBILE and 1 < len(X) == len(Q := whitener(X).astype(np.float32)):
+    kept = F[~spike_frames(F @ A, scan.run)]
+    X, noise, dependence = B @ Z, _split_half_noise(kept, A, (Z @ Z.T).astype(float)), 0.0
+    if noise < _MOST_NOISE and 1 < len(X) == len(Q := whitener(X).astype(np.float32)):
         start = np.linalg.inv(Q.astype(float))
         X, A, B = Q @ X, A @ start, Q @ B
         anchors = unit(start, 1) * (0.1 + 50 * noise**2)
         if templates is not None:
             anchors += guides(maps[rows], templates, X, doubt=15)
         # Short or noisy runs say less about the correlations between time courses.
-        trust = min(len(calm) / 300, 1) / (1 + (noise / 0.3) ** 4)
+        trust = min(len(kept) / 300, 1) / (1 + (noise / 0.3) ** 4)
         penalties = [
             partial(near, anchors=anchors),
-            partial(distinct_courses, gram=A.T @ (calm.T @ calm) @ A, weight=4 * trust),
+            partial(distinct_courses, gram=A.T @ (kept.T @ kept) @ A, weight=4 * trust),
         ]
         # Detail that recurs between people is anatomy, which networks share. The rest is each network's own.
-        fine = B @ bands[1]
-        if lens.keep < 1 and (detail := _directions(fine)) is not None:
+        fine = B @ components[1]
+        if bands.detail_weight < 1 and (detail := _directions(fine)) is not None:
             gram = detail @ detail.T / detail.shape[1]
-            penalties.append(partial(sparse_detail, detail=detail, gram=gram, weight=10 * (1 - lens.keep)))
-        sigma, slack = float(np.hypot(0.1, 0.7 * noise)), _slack(maps[rows], fine, lens.keep)
+            penalties.append(partial(sparse_detail, detail=detail, gram=gram, weight=10 * (1 - bands.detail_weight)))
+        sigma, slack = float(np.hypot(0.1, 0.7 * noise)), _slack(maps[rows], fine, bands.detail_weight)
         W, _ = unmix(X, unit(start, 1), sigma, negativity[rows], slack, penalties, tolerance=2e-2, max_iter=100)
         X, A = W.astype(np.float32) @ X, A @ np.linalg.inv(W)
-        courses = (calm @ A).T
-        tangle = float(np.log1p((np.triu(correlate(courses, courses), 1) / 0.12) ** 2).sum())
-    return Own(rows, F @ A * lengths(X), noise, tangle), unit(X, 1)
+        courses = (kept @ A).T
+        dependence = float(np.log1p((np.triu(correlate(courses, courses), 1) / 0.12) ** 2).sum())
+    return SubjectFit(rows, F @ A * lengths(X), noise, dependence), unit(X, 1)
 
 
-def _disagreement(F: Array, A: Array, gram: Array) -> float:
+def _split_half_noise(F: Array, A: Array, gram: Array) -> float:
     """The noise in a subject's maps, from the first half of its frames against the second. `gram` is Z Zᵀ.
 
     What maps have in common does not count as signal.
@@ -89,14 +90,14 @@ def _disagreement(F: Array, A: Array, gram: Array) -> float:
     return float(np.sqrt(abs(np.trace(gram_inverse(whole @ gram @ whole.T) @ noise)) / len(whole)))
 
 
-def _slack(maps: Array, detail: Array, keep: float) -> float:
+def _slack(maps: Array, detail: Array, detail_weight: float) -> float:
     """How far below zero noise may take a map for free.
 
     Maps that are mostly background would otherwise mix in their neighbours to lift it, and so bias the correlations
     between time courses. Wide maps get none, as little else tells them apart.
     """
     occupancy = np.mean(abs(maps).mean(1) ** 2 / (maps**2).mean(1))
-    return float(np.median(detail.std(1)) * (1 + 3 * keep) * max(1 - occupancy / 0.4, 0))
+    return float(np.median(detail.std(1)) * (1 + 3 * detail_weight) * max(1 - occupancy / 0.4, 0))
 
 
 def _directions(detail: Array) -> Array | None:

@@ -34,7 +34,7 @@ class Spectrum:
 
     @classmethod
     def of(cls, scan: Scan) -> "Spectrum":
-        power = scan.cache["power"][: min(scan.dof, np.count_nonzero(scan.cache["scale"]))]
+        power = scan.eigenvalues[: min(scan.dof, np.count_nonzero(scan.voxel_scale))]
         floored = np.maximum(power, _ROUNDING * power[0])
         edge = noise_edge(floored)
         gaps = np.flatnonzero(((floored[:-1] > _GAP * floored[1:]) & (floored[1:] < edge))[: len(power) // 4 + 1])

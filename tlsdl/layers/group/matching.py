@@ -1,11 +1,11 @@
-"""Keep one group map for each network: match subjects' maps to the group's, join copies, and part strangers."""
+"""Keep one group map for each network: match subjects' maps to the group's, merge duplicates, and split off misfits."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from tlsdl.arrays import Array, correlate, divide, lengths, unit
 
-_NEVER_THE_SAME = 0.6  # Maps that correlate less than this are not joined, however much people differ.
+_NEVER_THE_SAME = 0.6  # Maps that correlate less than this are not merged, however much people differ.
 _BENEFIT = 0.12
 
 
@@ -39,7 +39,7 @@ class Clusters:
         self._lowest[rows[worse]], self._worst[rows[worse]] = likeness[worse], maps[worse]
 
     def revised(self, most: int) -> tuple[Array, bool]:
-        """At most `most` group maps for the next round, and whether any were joined, parted or dropped."""
+        """At most `most` group maps for the next round, and whether any were merged, split or dropped."""
         used = self.weights.any(0)
         sums, weights, worst = self.sums[used], self.weights[:, used], self._worst[used]
         several, total, own = np.count_nonzero(weights, axis=0) > 1, weights.sum(0), lengths(_centred(worst))
@@ -68,12 +68,12 @@ class Clusters:
             worst_fit[a] = 1
             sums, weights = np.delete(sums, b, 0), np.delete(weights, b, 1)
             worst, worst_fit = np.delete(worst, b, 0), np.delete(worst_fit, b)
-        strangers = np.argsort(worst_fit)[: np.count_nonzero(worst_fit < same)]
-        parted, waiting_rows = strangers[: most - len(sums)], strangers[most - len(sums) :]
-        # So does a row that rests only on scans far noisier than the stranger's.
+        misfits = np.argsort(worst_fit)[: np.count_nonzero(worst_fit < same)]
+        split, waiting_rows = misfits[: most - len(sums)], misfits[most - len(sums) :]
+        # So does a row that rests only on scans far noisier than the misfit's.
         total, kept = weights.sum(0), np.ones(len(sums), bool)
         if len(trusted := waiting_rows[lengths(_centred(worst[waiting_rows])) > 2 * total.min()]):
-            parted, kept[total.argmin()] = np.append(parted, trusted[0]), False
-        sums[parted] -= worst[parted]
-        changed = len(sums) < len(self.sums) or len(parted) > 0
-        return unit(np.vstack([sums[kept], worst[parted]]), 1).astype(np.float32), changed
+            split, kept[total.argmin()] = np.append(split, trusted[0]), False
+        sums[split] -= worst[split]
+        changed = len(sums) < len(self.sums) or len(split) > 0
+        return unit(np.vstack([sums[kept], worst[split]]), 1).astype(np.float32), changed

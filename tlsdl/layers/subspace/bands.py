@@ -1,4 +1,4 @@
-"""Look at maps through about ten thousand voxels, in a coarse and a fine band, whatever the size of the brain."""
+"""Represent maps on about ten thousand voxels, in a coarse and a fine band, whatever the size of the brain."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ _BAND_SIGMA = 1.2
 
 
 @dataclass(frozen=True)
-class View:
+class BandedMaps:
     """The group's maps, with what every subject would otherwise work out again: their Gram matrix and bands."""
 
     maps: Array
@@ -23,8 +23,9 @@ class View:
 
 
 @dataclass(frozen=True)
-class Lens:
-    """A map is the sum of a coarse band, blurred by `sigma` voxels, and its detail, of which `keep` is signal.
+class SpatialBands:
+    """A map is the sum of a coarse band, blurred by `sigma` voxels, and its detail, of which the share
+    `detail_weight` is signal.
 
     Where only some `voxels` are sampled, each stands for the cell of voxels nearest to it, and the cell's mean is its
     coarse band: that costs one pass over the data, and wastes none of it.
@@ -34,10 +35,10 @@ class Lens:
     cells: Array | None
     neighbours: csr_array | None
     sigma: float
-    keep: float
+    detail_weight: float
 
     @classmethod
-    def of(cls, cohort: Cohort, K1: int, seed: int, sigma: float | str) -> "Lens":
+    def of(cls, cohort: Cohort, K1: int, seed: int, sigma: float | str) -> "SpatialBands":
         """A number for `sigma` drops all the detail. "auto" starts with half of it, until more is known."""
         size = max(10_000, 200 * K1)
         everything = cohort.n_voxels <= 2 * size
@@ -53,9 +54,9 @@ class Lens:
     @property
     def width(self) -> float:
         """The σ, in voxels, of the Gaussian that blurs as much as keeping only part of the detail does."""
-        return float(self.sigma * np.sqrt(1 - self.keep))
+        return float(self.sigma * np.sqrt(1 - self.detail_weight))
 
-    def bands(self, maps: Array) -> Array:
+    def split(self, maps: Array) -> Array:
         """2 × maps × sampled voxels: the coarse band and the detail."""
         bands = np.zeros((2, len(maps), len(self.voxels)), np.float32)
         if self.cells is None:
@@ -69,22 +70,25 @@ class Lens:
         np.subtract(maps.take(self.voxels, 1), bands[0], out=bands[1])
         return bands
 
-    def blend(self, bands: Array) -> Array:
-        return bands[0] if self.cells is not None or not self.keep else bands[0] + np.float32(self.keep) * bands[1]
+    def blend(self, split: Array) -> Array:
+        """The coarse band, plus the weighted detail."""
+        if self.cells is not None or not self.detail_weight:
+            return split[0]
+        return split[0] + np.float32(self.detail_weight) * split[1]
 
-    def see(self, maps: Array) -> Array:
-        return self.blend(self.bands(maps.astype(np.float32, copy=False)))
+    def downsample(self, maps: Array) -> Array:
+        return self.blend(self.split(maps.astype(np.float32, copy=False)))
 
-    def view(self, maps: Array) -> View:
-        return View(maps, maps @ maps.T, self.bands(maps))
+    def banded(self, maps: Array) -> BandedMaps:
+        return BandedMaps(maps, maps @ maps.T, self.split(maps))
 
-    def sees_all(self, n_voxels: int) -> bool:
+    def covers(self, n_voxels: int) -> bool:
         return len(self.voxels) == n_voxels
 
     def project(self, courses: Array, Y: Array) -> Array:
         """The bands of `courses.T @ Y`, in whichever order is less work."""
         weights = courses.T.astype(np.float32)
-        return self.bands(weights @ Y) if self.sees_all(Y.shape[1]) else weights @ self.bands(Y)
+        return self.split(weights @ Y) if self.covers(Y.shape[1]) else weights @ self.split(Y)
 
 
 @kernel

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tlsdl.arrays import Array, divide, gram_inverse
-from tlsdl.cohort import Scan
-from tlsdl.layers.lens import Lens
-from tlsdl.layers.spectrum import Spectrum
+from tlsdl.layers.subspace.bands import SpatialBands
+from tlsdl.layers.subspace.reduction import Subspace
+from tlsdl.layers.subspace.spectrum import Spectrum
 
 # Shares of the typical strength, which is a variance. Beyond a clear gap in a scan's spectrum, noise is likelier.
 _ABSENT, _ABSENT_BEYOND_A_GAP = 0.05, 0.4
@@ -28,12 +28,13 @@ class Evidence:
     absent_below: float
 
 
-def weigh(scan: Scan, lens: Lens, maps: Array) -> Evidence:
-    spectrum, frames, voxels = Spectrum.of(scan), len(scan.run), len(scan.cache["scale"])
-    C = (lens.blend(scan.scratch["Z"]) @ maps.T).astype(float)
-    energy = np.linalg.eigvalsh(C @ gram_inverse(maps @ maps.T) @ C.T) * voxels / len(lens.voxels)
+def gather_evidence(subspace: Subspace, bands: SpatialBands, maps: Array) -> Evidence:
+    scan = subspace.scan
+    spectrum, frames, voxels = Spectrum.of(scan), len(scan.run), len(scan.voxel_scale)
+    C = (bands.blend(subspace.components.load()) @ maps.T).astype(float)
+    energy = np.linalg.eigvalsh(C @ gram_inverse(maps @ maps.T) @ C.T) * voxels / len(bands.voxels)
     # The largest eigenvalue of white noise in d dimensions grows as (√frames + √d)².
-    white = np.median(scan.cache["power"]) * (frames**0.5 + len(maps) ** 0.5) ** 2 / max(frames, voxels)
+    white = np.median(scan.eigenvalues) * (frames**0.5 + len(maps) ** 0.5) ** 2 / max(frames, voxels)
     most = min(int(np.sum(energy > max(white, 1e-6 * energy.max()))), len(maps))
     if most and energy[-most] < 3 * white:  # Networks that fade into the noise may go on below it.
         most = min(len(maps), len(C))

@@ -1,0 +1,1 @@
+"""Layer 2: the networks that the subjects share."""

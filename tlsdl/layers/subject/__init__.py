@@ -1,0 +1,1 @@
+"""Layer 3: each subject's own maps and time courses."""

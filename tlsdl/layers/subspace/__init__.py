@@ -1,0 +1,1 @@
+"""Layer 1: each subject's signal subspace."""
