@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.cohort import Scan, Shelf
+from tlsdl.cohort import ArrayStore, Scan
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.masking import describe_space, find_space, require_one_space
 from tlsdl.inputs.planning import Plan, common_t_r, plan_notes, plan_runs, resolve_cleaning
@@ -104,7 +104,7 @@ class Study:
                 inputs["checksums"] = cache[key]["checksums"].tolist()
             yield [self._prepared(at, cache[key], scratch[at], work_dir is None) for at, key in enumerate(keys)]
 
-    def _prepared(self, index: int, cache: Shelf, scratch: Shelf, temporary: bool) -> Prepared:
+    def _prepared(self, index: int, cache: ArrayStore, scratch: ArrayStore, temporary: bool) -> Prepared:
         lengths = [len(plan.recipe.kept) for plan in self._plans[index]]
         plans = list(map(Plan.without, self._plans[index], np.split(cache["corrupt"], np.cumsum(lengths)[:-1])))
         run, frame = np.repeat(np.arange(len(plans)), lengths), np.concatenate([np.arange(n) for n in lengths])
@@ -129,7 +129,7 @@ class Study:
         scan = Scan(index, cache, scratch, run[kept], frame[kept], dof, common_t_r(plans), regressors)
         return Prepared(self.names[index], scan, pd.DataFrame(columns), events, temporary)
 
-    def _note_faults(self, caches: list[Shelf]) -> None:
+    def _note_faults(self, caches: list[ArrayStore]) -> None:
         """From what `prepare_subject` shelved."""
         faults, notes = np.array([cache["faults"] for cache in caches]), []
         for counts, fault in (faults[:, 0], "hold NaN or infinity"), (faults[:, 1], "are constant"):
