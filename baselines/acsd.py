@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from baselines.coding import sparse_code
-from tlsdl.arrays import Array
 from tlsdl.cohort import Cohort, Decomposition
+from tlsdl.compute.arrays import Array
 from tlsdl.paper.operators import Solution
 from tlsdl.paper.plan import Settings
 from tlsdl.paper.sequential import sequential

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tlsdl.arrays import Array, kernel
+from tlsdl.compute.arrays import Array, kernel
 from tlsdl.paper.operators import ada
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from baselines.coding import sparse_code
 from baselines.pooling import Pooled, back_reconstruct, pooled_products, principal, stack
-from tlsdl.arrays import Array, gram_inverse, lengths, unit
 from tlsdl.cohort import Cohort, Decomposition
+from tlsdl.compute.arrays import Array, gram_inverse, lengths, unit
 from tlsdl.errors import InputError
 from tlsdl.layers.group.unmixing import purest_voxels
 from tlsdl.paper.operators import change

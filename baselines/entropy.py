@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy.optimize import minimize
 
-from tlsdl.arrays import Array, kernel, lengths
+from tlsdl.compute.arrays import Array, kernel, lengths
 
 
 @kernel

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from tlsdl.arrays import Array, courses_for, divide, orthonormaliser, unit
 from tlsdl.cohort import Cohort, Estimate, Scan, StoredArray
+from tlsdl.compute.arrays import Array, courses_for, divide, orthonormaliser, unit
 from tlsdl.paper.plan import Plan, Settings
 
 _RIDGE = 0.1  # Beside time courses of length 1.

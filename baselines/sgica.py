@@ -8,8 +8,8 @@ import numpy as np
 
 from baselines.entropy import sparse_ica
 from baselines.pooling import Pooled, back_reconstruct, pooled_products, principal, stack
-from tlsdl.arrays import gram_inverse
 from tlsdl.cohort import Cohort, Convergence, Decomposition, setting
+from tlsdl.compute.arrays import gram_inverse
 from tlsdl.layers.group.unmixing import purest_voxels
 from tlsdl.paper.group import sparsified
 from tlsdl.paper.plan import planned

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Cohort, Decomposition
+from tlsdl.compute.arrays import Array
 from tlsdl.paper.operators import Solution
 from tlsdl.paper.preset import Separation
 from tlsdl.paper.sequential import sequential

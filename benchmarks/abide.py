@@ -17,10 +17,10 @@ from sklearn.model_selection import train_test_split
 import deepasd
 from deepasd import evaluation
 from deepasd.study import CONNECTIVITY, Study, read_study
-from tlsdl.arrays import Array
 from tlsdl.cli.options import split
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.machine import count_cores
 from tlsdl.errors import InputError
-from tlsdl.machine import count_cores
 
 PHENOTYPES = {
     "phenotypes": ["AGE_AT_SCAN", "SEX", "SITE_ID", "HANDEDNESS_CATEGORY", "FIQ", "VIQ", "PIQ", "EYE_STATUS_AT_SCAN"],

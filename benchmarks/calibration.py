@@ -21,8 +21,8 @@ from benchmarks.real_scores import DATA, load_rest
 from simulation import Simulation, match, simulate
 from tlsdl import stats
 from tlsdl.inputs.events import read_task
-from tlsdl.labelling import label
-from tlsdl.result import Result, Subjects
+from tlsdl.quality.labelling import label
+from tlsdl.results.records import Result, Subjects
 
 LEVEL = 0.05
 _SOURCES, _SUBJECTS, _FRAMES, _T_R = (3, 8, 22, 26), 16, 120, 2.0

@@ -15,10 +15,10 @@ from benchmarks.peers import mean_courses
 from benchmarks.real import METHODS, NILEARN, fit
 from simulation import match
 from tlsdl import ConvergenceWarning, InputError, stats
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.workers import Workers
 from tlsdl.inputs.spaces import Space
-from tlsdl.inputs.study import Study, open_study
-from tlsdl.workers import Workers
+from tlsdl.preprocessing.study import Study, open_study
 
 CONDITIONS = {
     "cue": "Visual cue",

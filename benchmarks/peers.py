@@ -8,7 +8,7 @@ from typing import Any, Literal
 import nibabel as nib
 import numpy as np
 
-from tlsdl.arrays import Array, courses_for, maps_for
+from tlsdl.compute.arrays import Array, courses_for, maps_for
 
 PEERS = {"dictlearning": "DictLearning", "canica": "CanICA"}
 

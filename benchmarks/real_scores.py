@@ -15,10 +15,10 @@ import nibabel as nib
 import numpy as np
 
 from simulation import match
-from tlsdl.arrays import Array, correlate, courses_for, divide, unit
-from tlsdl.inputs.cleaning import make_cleaner
+from tlsdl.compute.arrays import Array, correlate, courses_for, divide, unit
 from tlsdl.inputs.events import read_task
 from tlsdl.inputs.spaces import Volume
+from tlsdl.preprocessing.cleaning import make_cleaner
 
 Fit = Callable[..., Any]
 

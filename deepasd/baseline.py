@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from deepasd.estimator import FEWEST_IN_CLASS, ModalityClassifier
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 
 
 class LinearBaseline(ModalityClassifier):

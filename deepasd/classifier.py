@@ -18,7 +18,7 @@ from deepasd.estimator import ModalityClassifier
 from deepasd.network import Network, Settings
 from deepasd.privacy import microaggregate
 from deepasd.training import train
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 
 VALIDATION_PARTS = 10

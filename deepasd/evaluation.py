@@ -14,7 +14,7 @@ from sklearn.model_selection import LeaveOneGroupOut, StratifiedKFold
 from sklearn.utils.parallel import Parallel, delayed
 
 from deepasd.preparation import UnseenCategoryWarning
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 
 Split = tuple[Array, Array]

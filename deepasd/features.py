@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import Array, correlate
+from tlsdl.compute.arrays import Array, correlate
 from tlsdl.errors import InputError
 
 if TYPE_CHECKING:
-    from tlsdl.result import Result
+    from tlsdl.results.records import Result
 
 FEWEST_FRAMES = 10
 

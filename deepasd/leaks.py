@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import fisher_exact
 from sklearn.tree import DecisionTreeClassifier
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.participants import ID_COLUMNS
 from tlsdl.inputs.tables import key

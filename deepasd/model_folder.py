@@ -10,8 +10,8 @@ from deepasd.classifier import DeepASDClassifier
 from deepasd.privacy import record_people
 from tlsdl.errors import InputError
 from tlsdl.inputs.bids import read_json
-from tlsdl.outputs.destination import Destination, settle
-from tlsdl.outputs.tsv import write_table
+from tlsdl.results.destination import Destination, settle
+from tlsdl.results.tsv import write_table
 
 MANIFEST = "classification.json"
 DEEP, LINEAR = "DeepASD", "Linear"

@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from tlsdl.arrays import Array, unit
+from tlsdl.compute.arrays import Array, unit
 
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"]
 EDGES_DRAWN = 3

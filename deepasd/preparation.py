@@ -16,7 +16,7 @@ import pandas as pd
 
 from deepasd.privacy import FEWEST_PEOPLE, digest, new_salt
 from deepasd.tangent import to_tangent, whitener_at
-from tlsdl.arrays import Array, divide
+from tlsdl.compute.arrays import Array, divide
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 
 FEWEST_PEOPLE = 5  # In a group whose mean is embedded, and in a category whose name is kept.
 # Part of the saved format, as is `_person`. A guess costs a few milliseconds, and so does each real person.

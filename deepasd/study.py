@@ -17,7 +17,7 @@ import tlsdl
 from deepasd.features import connectivity_features, network_features
 from deepasd.leaks import refuse_leaks
 from deepasd.preparation import MOST_UNREDUCED
-from tlsdl.arrays import Array, unit
+from tlsdl.compute.arrays import Array, unit
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
 from tlsdl.inputs.participants import ID_COLUMNS, align_participants, is_listed, read_participants, without_codes

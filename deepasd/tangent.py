@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 
 # A filtered scan has fewer independent frames than an atlas has regions, and the logarithm would magnify the noise

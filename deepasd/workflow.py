@@ -25,13 +25,13 @@ from deepasd.model_folder import DEEP, FEATURES, LINEAR, MANIFEST, MODEL_FILES, 
 from deepasd.privacy import are_recorded, record_people
 from deepasd.study import CONNECTIVITY, Study, read_study
 from tlsdl import __version__
-from tlsdl.arrays import Array
 from tlsdl.cli.options import split
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
-from tlsdl.outputs.destination import Destination
-from tlsdl.outputs.tsv import write_table
-from tlsdl.workers import Workers
+from tlsdl.results.destination import Destination
+from tlsdl.results.tsv import write_table
 
 
 @dataclass

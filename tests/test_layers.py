@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from simulation import match
-from tlsdl.arrays import orthonormal
+from tlsdl.compute.arrays import orthonormal
 from tlsdl.errors import InputError
 from tlsdl.inputs.spaces import Grid
 from tlsdl.layers.group.penalties import distinct_courses, near, sparse_detail

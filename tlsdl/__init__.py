@@ -8,9 +8,9 @@ from tlsdl.version import __version__
 
 if TYPE_CHECKING:
     from tlsdl.estimator import TLSDL
-    from tlsdl.outputs.loading import load
     from tlsdl.pipeline import apply, fit
-    from tlsdl.result import Result
+    from tlsdl.results.loading import load
+    from tlsdl.results.records import Result
 
 __all__ = ["TLSDL", "ConvergenceWarning", "InputError", "Result", "__version__", "apply", "fit", "load"]
 

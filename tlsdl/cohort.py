@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from scipy.sparse import csr_array
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 
 Item = TypeVar("Item")

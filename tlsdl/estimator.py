@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.pipeline import fit
 
 

@@ -8,18 +8,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tlsdl.assembly import assemble
 from tlsdl.cohort import Cohort, Method
+from tlsdl.compute.workers import Workers
 from tlsdl.errors import ConvergenceWarning, InputError, listing
 from tlsdl.inputs.sources import is_path, one_path
-from tlsdl.inputs.study import Study, open_study
 from tlsdl.layers.counting import count_networks
 from tlsdl.layers.fixed import Fixed
 from tlsdl.layers.preset import Default
-from tlsdl.outputs.loading import load
-from tlsdl.quality import instability
-from tlsdl.result import Result
-from tlsdl.workers import Workers
+from tlsdl.preprocessing.study import Study, open_study
+from tlsdl.quality.checks import instability
+from tlsdl.results.assembly import assemble
+from tlsdl.results.loading import load
+from tlsdl.results.records import Result
 
 Auto = Literal["auto"]
 _MOST_AUTOMATIC = 60

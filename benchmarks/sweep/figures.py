@@ -17,7 +17,7 @@ from benchmarks.sweep.methods import METHODS, TITLES, Data
 from benchmarks.sweep.running import FIRST_SEED
 from benchmarks.sweep.tables import credited, main_scenario
 from simulation import Simulation, score, simulate
-from tlsdl.arrays import Array, correlate
+from tlsdl.compute.arrays import Array, correlate
 from tlsdl.errors import ConvergenceWarning
 from tlsdl.plotting import colours
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from simulation import Simulation, Truth, match, score
-from tlsdl.arrays import Array, correlate
+from tlsdl.compute.arrays import Array, correlate
 
 SCORES = ["time_courses", "maps", "group_time_courses", "group_maps", "correspondence"]
 

@@ -13,7 +13,7 @@ import baselines
 import tlsdl
 from benchmarks.peers import fit_peer
 from simulation import Simulation
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 
 

@@ -8,7 +8,7 @@ import pytest
 from tlsdl.cli import main
 from tlsdl.cohort import Convergence
 from tlsdl.inputs.spaces import Volume
-from tlsdl.result import Group, Result, Subject, Subjects
+from tlsdl.results.records import Group, Result, Subject, Subjects
 
 AFFINE = np.diag([-3.0, 3, 3, 1])
 SHAPE, FRAMES = (9, 8, 4), 70

@@ -11,8 +11,8 @@ import pytest
 
 import tlsdl
 from tlsdl.cli import methods
-from tlsdl.inputs import preparation
 from tlsdl.inputs.pairing import Unpaired
+from tlsdl.preprocessing import preparation
 
 
 @pytest.fixture

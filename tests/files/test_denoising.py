@@ -5,7 +5,7 @@ import pytest
 import tlsdl
 from tlsdl import InputError
 from tlsdl.inputs.bids import sidecar
-from tlsdl.outputs.denoising import denoise
+from tlsdl.results.denoising import denoise
 
 
 @pytest.fixture(scope="module")

@@ -13,9 +13,9 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals 
 
 PAUSING = """
 import sys, time
-from tlsdl import store
+from tlsdl.compute import store
 from tlsdl.cli import main
-from tlsdl.outputs import saving
+from tlsdl.results import saving
 
 def pause(*_):
     print("paused", flush=True)

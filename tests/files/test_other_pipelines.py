@@ -9,7 +9,7 @@ import tlsdl
 from tlsdl import InputError
 from tlsdl.inputs.dataset import open_dataset
 from tlsdl.inputs.events import read_task
-from tlsdl.inputs.roster import open_roster
+from tlsdl.inputs.subjects import open_subjects
 
 EVENTS = "onset\tduration\ttrial_type\n60\t20\ttap\n"
 REMOVED = [8, 9, 10, 40]
@@ -100,7 +100,7 @@ def test_runs_that_xcp_d_joined_do_not_count_again(raw, tmp_path):
         ("2", "denoised"),
     ]
     with pytest.raises(InputError, match="end to end"):
-        open_roster(folder / "*denoised_bold.nii")
+        open_subjects(folder / "*denoised_bold.nii")
 
 
 @pytest.mark.parametrize(
@@ -116,10 +116,10 @@ def test_versions_of_one_scan_are_not_two_runs(raw, tmp_path, names):
     paths = [save_frames(raw, slice(None), tmp_path / f"{name}.nii") for name in names]
     for runs in paths, [paths]:
         with pytest.raises(InputError, match="versions of one scan"):
-            open_roster(runs)
-    assert open_roster(dict(zip("ab", paths))).names == ["a", "b"]
+            open_subjects(runs)
+    assert open_subjects(dict(zip("ab", paths))).names == ["a", "b"]
     with pytest.raises(InputError, match="same file"):
-        open_roster([[paths[0], paths[0]]])
+        open_subjects([[paths[0], paths[0]]])
 
 
 def test_the_hcps_blocks_and_trials_are_not_one_design(tmp_path):

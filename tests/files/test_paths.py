@@ -14,7 +14,7 @@ from tlsdl import InputError
 from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.dataset import open_dataset
 from tlsdl.inputs.events import read_task
-from tlsdl.inputs.roster import open_run
+from tlsdl.inputs.subjects import open_run
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import tlsdl
 from tlsdl import InputError
 from tlsdl.inputs.spaces import Bare, Cifti, Gifti, Grid
-from tlsdl.outputs.saving import reserve
-from tlsdl.outputs.tsv import read_table, write_table
+from tlsdl.results.saving import reserve
+from tlsdl.results.tsv import read_table, write_table
 
 
 def assert_same(first, second):

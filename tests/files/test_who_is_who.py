@@ -9,7 +9,7 @@ import pytest
 
 import tlsdl
 from tlsdl import InputError, stats
-from tlsdl.inputs.roster import open_roster
+from tlsdl.inputs.subjects import open_subjects
 
 PEOPLE = pd.DataFrame({"participant_id": [f"sub-0{n}" for n in range(1, 7)], "group": ["patient", "control"] * 3})
 
@@ -50,7 +50,7 @@ def test_people_whom_an_earlier_release_numbered_get_their_names(by_group, tmp_p
 
 
 def test_lists_in_different_orders_are_refused(by_group):
-    roster, tables = open_roster(by_group), [path.with_name("motion.txt") for path in by_group]
+    roster, tables = open_subjects(by_group), [path.with_name("motion.txt") for path in by_group]
     assert roster.spread(tables, "confounds") == tables
     assert roster.spread([tables[0]] * 6, "events") == [tables[0]] * 6
     with pytest.raises(InputError, match="another subject's"):

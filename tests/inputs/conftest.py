@@ -4,8 +4,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from tlsdl.inputs.study import open_study
-from tlsdl.workers import Workers
+from tlsdl.compute.workers import Workers
+from tlsdl.preprocessing.study import open_study
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from scipy.fft import dct, idct
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from tlsdl.errors import InputError
-from tlsdl.inputs.cleaning import make_cleaner
+from tlsdl.preprocessing.cleaning import make_cleaner
 
 FWHM = np.sqrt(8 * np.log(2))
 

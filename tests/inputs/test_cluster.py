@@ -12,9 +12,9 @@ import pytest
 
 import tlsdl
 from simulation import simulate
+from tlsdl.compute.store import Cache
+from tlsdl.compute.workers import Workers
 from tlsdl.layers.preset import Default
-from tlsdl.store import Cache
-from tlsdl.workers import Workers
 
 distributed = pytest.importorskip("distributed")
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tlsdl.errors import InputError
-from tlsdl.inputs.roster import open_roster
+from tlsdl.inputs.subjects import open_subjects
 
 A, B, C = (np.random.default_rng(frames).normal(size=(frames, 80)) for frames in (20, 30, 25))
 
@@ -23,7 +23,7 @@ A, B, C = (np.random.default_rng(frames).normal(size=(frames, 80)) for frames in
     ],
 )
 def test_ways_to_list_arrays(runs, names, members):
-    roster = open_roster(runs)
+    roster = open_subjects(runs)
     assert (roster.names, roster.members) == (names, members)
 
 
@@ -51,23 +51,23 @@ def test_ways_to_list_arrays(runs, names, members):
 def test_files_name_and_group_their_subjects(files, names, members, head, save):
     paths = [save(head.image(), f"{file}.nii") for file in files]
     for runs in paths, iter(paths), pd.Series(map(str, paths)), np.array(paths):
-        roster = open_roster(runs)
+        roster = open_subjects(runs)
         assert (roster.names, roster.members) == (names, members)
 
 
 def test_two_datasets_are_not_merged_by_label(head, save):
     paths = [save(head.image(), f"{site}/sub-01/func/sub-01_bold.nii") for site in ("east", "west")]
     with pytest.raises(InputError, match="different datasets"):
-        open_roster(paths)
-    assert open_roster([[path] for path in paths]).names == ["east", "west"]
-    assert open_roster(paths, names=["x", "y"]).members == [[0], [1]]
-    assert open_roster(paths, names=["x", "x"]).members == [[0, 1]]
+        open_subjects(paths)
+    assert open_subjects([[path] for path in paths]).names == ["east", "west"]
+    assert open_subjects(paths, names=["x", "y"]).members == [[0], [1]]
+    assert open_subjects(paths, names=["x", "x"]).members == [[0, 1]]
 
 
 def test_names_must_tell_subjects_apart():
     for names in ["x"], ["x", "x"], ["x", ""]:
         with pytest.raises(InputError, match="names"):
-            open_roster([[A], [B]], names)
+            open_subjects([[A], [B]], names)
 
 
 def test_options_follow_their_runs(head, save, prepare):

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 import tlsdl
-from tlsdl import store
+from tlsdl.compute import store
+from tlsdl.compute.store import DiskStore, MemoryStore, open_store
+from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError
-from tlsdl.inputs import preparation
-from tlsdl.inputs.study import open_study
-from tlsdl.store import DiskShelf, MemoryShelf, open_store
-from tlsdl.workers import Workers
+from tlsdl.preprocessing import preparation
+from tlsdl.preprocessing.study import open_study
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def reads(monkeypatch):
 
 @pytest.mark.parametrize("size", [0, 5, 50_000])
 def test_shelves_give_back_read_only_arrays(size, tmp_path):
-    for shelf in MemoryShelf(), DiskShelf(tmp_path / "shelf"):
+    for shelf in MemoryStore(), DiskStore(tmp_path / "shelf"):
         array = np.arange(size, dtype=np.float32)
         shelf["../a"] = array
         held = shelf["../a"]
@@ -54,7 +54,7 @@ def test_shelves_give_back_read_only_arrays(size, tmp_path):
 
 
 def test_any_layout_comes_back_from_disk(tmp_path):
-    shelf, table = DiskShelf(tmp_path), np.arange(24.0).reshape(4, 6)
+    shelf, table = DiskStore(tmp_path), np.arange(24.0).reshape(4, 6)
     for array in table.T, table[::-1, ::2], table[:, 1], table > 7, table[1, 2]:
         shelf["a"] = array
         np.testing.assert_array_equal(shelf["a"], array, strict=True)
@@ -89,7 +89,7 @@ def test_free_space_is_checked_before_reading(on_disk, prepare, reads, monkeypat
 
 def test_a_full_disk_leaves_no_short_file(tmp_path):
     resource = pytest.importorskip("resource")
-    shelf, limits = DiskShelf(tmp_path / "shelf"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    shelf, limits = DiskStore(tmp_path / "shelf"), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
     try:
         with pytest.raises(InputError, match="Could not write"):
@@ -187,13 +187,13 @@ def test_a_read_only_install_and_home(tmp_path):
     }
     script = """
 import numpy as np
-from tlsdl.inputs import cleaning
+from tlsdl.preprocessing import cleaning
 Y = np.arange(4, dtype=np.float32)[:, None] + np.float32([0, 0])
 print(cleaning.__file__, cleaning.make_cleaner(np.ones(4, bool), np.empty((4, 0)), 0, 0).clean(Y)[0].round(3))
 """
     environment["HOME"] = str(tmp_path / "home")
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.stdout.strip() == f"{package / 'inputs/cleaning.py'} [5. 5.]", done.stderr
+    assert done.stdout.strip() == f"{package / 'preprocessing/cleaning.py'} [5. 5.]", done.stderr
 
 
 @pytest.mark.parametrize(

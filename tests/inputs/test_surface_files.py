@@ -10,8 +10,8 @@ from scipy.spatial import Delaunay
 from scipy.spatial.distance import cdist
 
 from tlsdl.errors import InputError
-from tlsdl.inputs.roster import open_run
 from tlsdl.inputs.spaces import Gifti, load_space
+from tlsdl.inputs.subjects import open_run
 
 
 def sheet(side):

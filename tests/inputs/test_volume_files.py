@@ -11,7 +11,7 @@ import pytest
 from nibabel.testing import data_path
 
 from tlsdl.errors import InputError
-from tlsdl.inputs.roster import open_run
+from tlsdl.inputs.subjects import open_run
 
 
 def scaled_int16(head, slope):
@@ -211,8 +211,8 @@ def test_absurd_headers_are_refused_under_a_memory_cap(head, tmp_path):
 import resource, sys
 import numpy as np
 from tlsdl.errors import InputError
-from tlsdl.inputs.study import open_study
-from tlsdl.workers import Workers
+from tlsdl.preprocessing.study import open_study
+from tlsdl.compute.workers import Workers
 resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9,) * 2)
 for path in sys.argv[1:]:
     try:

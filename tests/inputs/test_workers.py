@@ -8,8 +8,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tlsdl import workers as module
+from tlsdl.compute.workers import Workers, checkpoint
 from tlsdl.errors import InputError
-from tlsdl.workers import Workers, checkpoint
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from baselines.entropy import entropy_bounds, sparse_ica
 from baselines.pooling import principal
 from benchmarks.sweep.methods import METHODS, Data
 from simulation import match, score, simulate
-from tlsdl.arrays import unit
+from tlsdl.compute.arrays import unit
 
 
 def standard(S):

@@ -8,7 +8,7 @@ import baselines
 import tlsdl
 from benchmarks.sweep.measures import aligned
 from simulation import match, score, simulate
-from tlsdl.arrays import correlate
+from tlsdl.compute.arrays import correlate
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 every_method = pytest.mark.parametrize("method", ["paper", *baselines.METHODS])

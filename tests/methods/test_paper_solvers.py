@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tlsdl.arrays import correlate, unit
+from tlsdl.compute.arrays import correlate, unit
 from tlsdl.paper.block import swbdl
 from tlsdl.paper.group import arrange, find_centres
 from tlsdl.paper.operators import Base, Compressed, ada, dct_atoms, soft, top

@@ -10,7 +10,7 @@ import pytest
 
 import tlsdl
 from simulation import simulate
-from tlsdl.result import Group, Subjects
+from tlsdl.results.records import Group, Subjects
 
 QUIET_CHROMIUM = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",

@@ -7,7 +7,7 @@ import pytest
 
 from tlsdl import InputError, plotting
 from tlsdl.inputs.spaces import Bare
-from tlsdl.plotting import measures
+from tlsdl.quality import measures
 
 MAPS = np.eye(3, 30)
 

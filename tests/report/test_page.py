@@ -14,7 +14,7 @@ import tlsdl
 from tlsdl.inputs.spaces import Bare, Grid
 from tlsdl.report import visits
 from tlsdl.report.methods import describe_methods
-from tlsdl.result import Subjects
+from tlsdl.results.records import Subjects
 
 
 def embedded(path):

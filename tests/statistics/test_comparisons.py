@@ -8,7 +8,7 @@ from scipy import stats as reference
 
 from benchmarks.calibration import comparisons, false_positives
 from tlsdl import InputError, stats
-from tlsdl.result import Subjects
+from tlsdl.results.records import Subjects
 from tlsdl.stats import permutation
 from tlsdl.stats.design import make_design
 

@@ -9,7 +9,7 @@ from benchmarks.calibration import random_blocks
 from benchmarks.real_scores import load_rest
 from simulation import events, hrf, match, response, simulate
 from tlsdl.inputs.spaces import Grid
-from tlsdl.labelling import label, match_templates
+from tlsdl.quality.labelling import label, match_templates
 
 
 @pytest.fixture(scope="module")

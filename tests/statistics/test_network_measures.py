@@ -8,7 +8,7 @@ import tlsdl
 from benchmarks.peers import dual_regression
 from simulation import match, simulate
 from tlsdl import stats
-from tlsdl.arrays import courses_for
+from tlsdl.compute.arrays import courses_for
 from tlsdl.stats.thresholds import t_to_z
 
 SMALL = {"common": (3, 8, 22, 26), "own": (), "side": 30, "rho": 6, "frames": 120, "shared_events": False}

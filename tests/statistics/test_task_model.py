@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 from benchmarks.calibration import false_positives_at_rest
 from tlsdl import InputError, stats
-from tlsdl.result import Subjects
+from tlsdl.results.records import Subjects
 from tlsdl.stats.regression import regress
 
 

@@ -15,7 +15,7 @@ from tlsdl.errors import InputError
 
 if TYPE_CHECKING:
     from tlsdl.inputs.dataset import Dataset
-    from tlsdl.result import Result
+    from tlsdl.results.records import Result
 
 _LISTS = ("--participant-label", "--session", "--task", "--run")
 _choice = partial(typer.Option, rich_help_panel="Which runs")
@@ -88,8 +88,8 @@ def bids(
     The group level does everything. The participant level only cleans and compresses runs into the work folder
     (OUT/work by default), one job for each participant if you like; a group level with the same options reuses them.
     """
-    from tlsdl.inputs.study import open_study
-    from tlsdl.workers import Workers
+    from tlsdl.compute.workers import Workers
+    from tlsdl.preprocessing.study import open_study
 
     if out.resolve() == bids_dir.resolve():
         raise InputError(f"OUT must not be the BIDS folder itself. Try {bids_dir / 'derivatives' / 'tlsdl'}.")

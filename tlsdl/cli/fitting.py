@@ -10,7 +10,7 @@ import tlsdl
 from tlsdl.cli.options import Model, Out, Overwrite, Reading, Running, Tables
 
 if TYPE_CHECKING:
-    from tlsdl.result import Result
+    from tlsdl.results.records import Result
 
 Runs = Annotated[
     list[Path],
@@ -24,7 +24,7 @@ Runs = Annotated[
 
 def produce(compute: Callable[[], "Result"], out: Path, overwrite: bool) -> None:
     """Check and hold the output folder, compute the result, and save it with its report."""
-    from tlsdl.outputs.saving import reserve, write_result
+    from tlsdl.results.saving import reserve, write_result
 
     with reserve(out, overwrite) as destination:
         result = compute()

@@ -18,7 +18,7 @@ def report(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that is not a tlsdl report.")] = False,
 ) -> None:
     """Write the page on which to judge a saved result's networks and scans."""
-    from tlsdl.outputs.layout import REPORT, is_report
+    from tlsdl.results.layout import REPORT, is_report
 
     page = folder if out is None else out
     page = page / REPORT if page.is_dir() else page
@@ -45,8 +45,8 @@ def denoise(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the runs with noise components regressed out, as fsl_regfilt does."""
-    from tlsdl.outputs import denoising
-    from tlsdl.selection import typed_rows
+    from tlsdl.results import denoising
+    from tlsdl.results.selection import typed_rows
 
     result = tlsdl.load(folder)
     files = denoising.denoise(

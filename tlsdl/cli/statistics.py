@@ -33,10 +33,10 @@ def stats(
     overwrite: Overwrite = False,
 ) -> None:
     """Write z maps, amplitudes, connectivity and, if the fit had events, a task model."""
-    from tlsdl.outputs.destination import Destination
-    from tlsdl.outputs.loading import load
+    from tlsdl.compute.workers import Workers
+    from tlsdl.results.destination import Destination
+    from tlsdl.results.loading import load
     from tlsdl.stats.writing import write_tables, write_z_maps
-    from tlsdl.workers import Workers
 
     result = load(folder)
     options: dict[str, Any] = {"effects": effects.value, "correction": correction.value, "level": level}
@@ -70,9 +70,9 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Test differences between groups or sessions by permutation. Without --by, test the mean task effect."""
-    from tlsdl.outputs.destination import Destination
-    from tlsdl.outputs.loading import load
-    from tlsdl.selection import typed_rows
+    from tlsdl.results.destination import Destination
+    from tlsdl.results.loading import load
+    from tlsdl.results.selection import typed_rows
     from tlsdl.stats import compare as test
     from tlsdl.stats.writing import write_comparisons
 
@@ -114,10 +114,10 @@ def label(
     task: Annotated[bool, Option(help="Try the conditions of the fit's events too.")] = True,
 ) -> None:
     """Name a saved fit's components after the templates and task conditions that they support."""
-    from tlsdl.labelling import label as name_components
-    from tlsdl.outputs.layout import REPORT
-    from tlsdl.outputs.loading import load
-    from tlsdl.outputs.saving import counted_from_one
+    from tlsdl.quality.labelling import label as name_components
+    from tlsdl.results.layout import REPORT
+    from tlsdl.results.loading import load
+    from tlsdl.results.saving import counted_from_one
 
     result = load(folder)
     found = name_components(result, templates, task=task)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 
 _SAMPLED_VOXELS = 2000
 _FAR = 8  # Robust standard deviations of a run's frames.

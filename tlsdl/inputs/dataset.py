@@ -13,17 +13,17 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
+from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import images
 from tlsdl.inputs.bids import SCAN_ENTITIES, inherited, levels_of, linked_dataset, normal_label, parse_name, scan_labels
 from tlsdl.inputs.geometry import affine_of
 from tlsdl.inputs.masking import find_space
 from tlsdl.inputs.repeats import find_joined
-from tlsdl.inputs.roster import open_run
 from tlsdl.inputs.runs import VolumeRun
 from tlsdl.inputs.sources import is_clutter, is_present, one_path
 from tlsdl.inputs.spaces import Volume
-from tlsdl.workers import Workers
+from tlsdl.inputs.subjects import open_run
 
 _FORMATS = {".nii.gz": "nifti", ".nii": "nifti", ".dtseries.nii": "cifti", ".func.gii": "gifti"}
 _ABSENT = "none"

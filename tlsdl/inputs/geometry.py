@@ -7,7 +7,7 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.images import values_of
 

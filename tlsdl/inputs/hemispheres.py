@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import nibabel as nib
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.images import load, reading
 from tlsdl.inputs.sources import describe, expand, is_image, is_path, path_of

@@ -20,10 +20,10 @@ from nibabel.spatialimages import HeaderDataError
 from nibabel.tripwire import TripWireError
 from nibabel.wrapstruct import WrapStructError
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.machine import describe_bytes, require_memory
 from tlsdl.errors import InputError
 from tlsdl.inputs.sources import is_path, one_path
-from tlsdl.machine import describe_bytes, require_memory
 
 CHUNK_BYTES = 1 << 21
 _MOST_DEFLATION = 1032  # No gzip stream expands by more.

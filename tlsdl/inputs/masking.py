@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from nibabel.spatialimages import SpatialImage
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Mapper
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.bids import parse_name
 from tlsdl.inputs.corruption import corrupt_frames, sampled_voxels

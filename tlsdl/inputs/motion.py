@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.inputs import tables
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")

@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 from scipy.sparse import csr_array, kron
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 
 _MOST_SKEW = 1e-3  # Voxels by which one step along an axis may stray along another.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs import tables
 from tlsdl.inputs.bids import inherited, parse_name, scan_labels, sidecar, source_files

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tlsdl.arrays import courses_for, unit
 from tlsdl.cohort import Cohort, Decomposition, Estimate, Scan
+from tlsdl.compute.arrays import courses_for, unit
 from tlsdl.layers.group.presence import gather_evidence, select
 from tlsdl.layers.subject.denoising import finish
 from tlsdl.layers.subspace.bands import BandedMaps, SpatialBands

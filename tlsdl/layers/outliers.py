@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import median_filter
 
-from tlsdl.arrays import Array, divide
+from tlsdl.compute.arrays import Array, divide
 
 _WINDOW = 11  # A running median this long sees through bursts of five frames.
 _MAD_TO_SD = 1.4826

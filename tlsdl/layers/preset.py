@@ -6,7 +6,6 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, maps_for
 from tlsdl.cohort import (
     CheckedSettings,
     Cohort,
@@ -18,6 +17,7 @@ from tlsdl.cohort import (
     setting,
     time_index,
 )
+from tlsdl.compute.arrays import Array, divide, maps_for
 from tlsdl.layers.group.pooling import first_maps, pool
 from tlsdl.layers.group.refinement import GroupFit, update_group
 from tlsdl.layers.group.stability import stability

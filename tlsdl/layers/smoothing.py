@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 from scipy.sparse import csr_array
 
-from tlsdl.arrays import Array, kernel
+from tlsdl.compute.arrays import Array, kernel
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tlsdl.arrays import Array, gram_inverse, unit
+from tlsdl.compute.arrays import Array, gram_inverse, unit
 from tlsdl.paper.operators import Base, Compressed, Solution, change, soft
 
 

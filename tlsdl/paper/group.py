@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tlsdl.arrays import Array, divide, lengths, orthonormal, unit
 from tlsdl.cohort import Cohort, Convergence, Decomposition, Estimate, Scan, time_index
+from tlsdl.compute.arrays import Array, divide, lengths, orthonormal, unit
 from tlsdl.paper.operators import StoredSolution, soft
 from tlsdl.paper.plan import Plan
 

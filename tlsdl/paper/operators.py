@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tlsdl.arrays import Array, kernel, lengths, unit
 from tlsdl.cohort import StoredArray
+from tlsdl.compute.arrays import Array, kernel, lengths, unit
 
 
 @dataclass(frozen=True)

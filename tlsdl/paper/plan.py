@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import CheckedSettings, Cohort, Convergence, Scan, StoredArray
+from tlsdl.compute.arrays import Array
 from tlsdl.paper.operators import Compressed
 
 PAPER_FRAMES = 300  # Thresholds are stated for a run of this length whose mean square is 1, and scaled to others.

@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Cohort, Decomposition, setting
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.paper.block import swbdl
 from tlsdl.paper.operators import Solution, soft

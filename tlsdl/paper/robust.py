@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tlsdl.arrays import Array, descending_eigh, divide, unit
+from tlsdl.compute.arrays import Array, descending_eigh, divide, unit
 from tlsdl.errors import InputError
 from tlsdl.paper.operators import Base, Compressed, Solution, change, soft
 from tlsdl.paper.sequential import sweep

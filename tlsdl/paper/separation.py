@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tlsdl.arrays import Array, unit
+from tlsdl.compute.arrays import Array, unit
 from tlsdl.paper.operators import Compressed, Solution, change, dct_atoms, soft, top
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tlsdl.arrays import Array, kernel, lengths
+from tlsdl.compute.arrays import Array, kernel, lengths
 from tlsdl.paper.operators import Base, Compressed, Solution, ada, change, top
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsdl.arrays import Array, lengths, unit
 from tlsdl.cohort import Cohort, Decomposition, Scan, time_index
+from tlsdl.compute.arrays import Array, lengths, unit
 from tlsdl.errors import InputError
 from tlsdl.paper.group import group_step
 from tlsdl.paper.operators import Base, Compressed, Solution, StoredSolution, dct_atoms

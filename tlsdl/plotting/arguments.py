@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tlsdl.result import Result
+from tlsdl.results.records import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

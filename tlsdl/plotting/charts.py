@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
-from tlsdl.plotting import measures
 from tlsdl.plotting.arguments import axes, literal, name_of
 from tlsdl.plotting.colours import BLUE, CONDITIONS, CORRELATIONS, GREEN, GREY, VERMILION
-from tlsdl.result import Result, Subject
-from tlsdl.selection import component_row
+from tlsdl.quality import measures
+from tlsdl.results.records import Result, Subject
+from tlsdl.results.selection import component_row
 from tlsdl.stats.networks import Kind, common_units, connectivity
 
 if TYPE_CHECKING:

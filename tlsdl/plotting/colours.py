@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 
 # Okabe and Ito's palette.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW, GREY = (

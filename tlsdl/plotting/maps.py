@@ -12,8 +12,8 @@ from tlsdl.plotting.arguments import axes, literal, name_of
 from tlsdl.plotting.colours import map_scale
 from tlsdl.plotting.scenes import scene_of
 from tlsdl.plotting.views import Picture, compose, relative
-from tlsdl.result import Result
-from tlsdl.selection import component_row, component_rows
+from tlsdl.results.records import Result
+from tlsdl.results.selection import component_row, component_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

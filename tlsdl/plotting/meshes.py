@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from tlsdl.arrays import Array, unit
+from tlsdl.compute.arrays import Array, unit
 from tlsdl.plotting.views import View
 
 # Rows: the directions of the picture's right, its top, and the viewer.

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.inputs.spaces import Cifti, Grid, Space, Surface, Volume
 from tlsdl.plotting.views import Rows, View, cells, wrapped
 

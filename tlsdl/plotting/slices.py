@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from nibabel.orientations import inv_ornt_aff, io_orientation
 from scipy.ndimage import affine_transform
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.inputs.images import load
 from tlsdl.inputs.spaces import Volume
 from tlsdl.plotting.views import PLAIN, Rows, View

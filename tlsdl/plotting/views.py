@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.plotting.colours import LEVELS, overlay
 
 PLAIN = 70  # The grey of a place that has data and no anatomy.

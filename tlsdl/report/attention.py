@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tlsdl.result import Result
+from tlsdl.results.records import Result
 
 _MOTION = 0.4
 _LOST_FRAMES = 0.25

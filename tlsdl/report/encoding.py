@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.plotting.views import Picture
 
 _MISSING = -128

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from tlsdl.errors import listing
-from tlsdl.result import Result
+from tlsdl.results.records import Result
 from tlsdl.version import __version__
 
 # The paragraph cites these as [@key], and they are numbered in order of appearance.

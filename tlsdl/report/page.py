@@ -10,19 +10,20 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError
-from tlsdl.plotting import colours, measures
+from tlsdl.plotting import colours
 from tlsdl.plotting.scenes import Scene, scene_of
 from tlsdl.plotting.views import View, compose, relative
+from tlsdl.quality import measures
 from tlsdl.report.attention import needs_attention, scan_warnings
 from tlsdl.report.encoding import figure, packed, rounded
 from tlsdl.report.methods import describe_methods, list_settings
-from tlsdl.report.visits import TILE, TILES_ACROSS, Visit, Visitor, pack_courses
-from tlsdl.result import Result
+from tlsdl.report.summaries import TILE, TILES_ACROSS, Visit, Visitor, pack_courses
+from tlsdl.results.records import Result
 from tlsdl.stats.networks import common_units
 from tlsdl.version import __version__
-from tlsdl.workers import Workers
 
 
 class _Portrait(NamedTuple):

@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 from nibabel.affines import apply_affine
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.spaces import Volume
-from tlsdl.result import Result
-from tlsdl.selection import component_rows
+from tlsdl.results.records import Result
+from tlsdl.results.selection import component_rows
 from tlsdl.stats.design import Design, make_design
 from tlsdl.stats.networks import Units, amplitudes, common_units, connectivity
 from tlsdl.stats.permutation import Shuffles, chunks, familywise, permute
 from tlsdl.stats.task import Contrasts, task_glm
 from tlsdl.stats.thresholds import fdr
-from tlsdl.workers import Workers
 
 Measure = Literal["amplitudes", "connectivity", "partial", "task", "maps"]
 STATISTICS = ("effect", "t", "p", "q", "p_fwe")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import Array, unit
+from tlsdl.compute.arrays import Array, unit
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs import tables
 from tlsdl.inputs.participants import align_participants, read_participants, without_codes

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, gram_inverse
+from tlsdl.compute.arrays import Array, divide, gram_inverse
 from tlsdl.errors import InputError
 from tlsdl.inputs.spaces import Space
-from tlsdl.result import Result, Subject
+from tlsdl.results.records import Result, Subject
 from tlsdl.stats.networks import Units, common_units, usable_rows
 from tlsdl.stats.thresholds import fdr_threshold, intrinsic_volumes, random_field_threshold, t_to_z
 

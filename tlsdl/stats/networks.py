@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import Array, unit
+from tlsdl.compute.arrays import Array, unit
 from tlsdl.errors import InputError
-from tlsdl.result import Result, Subject
+from tlsdl.results.records import Result, Subject
 
 Kind = Literal["full", "partial"]
 Units = Literal["auto", "percent", "data", "sd"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from tlsdl.arrays import Array, divide, kernel, lengths, unit
+from tlsdl.compute.arrays import Array, divide, kernel, lengths, unit
 from tlsdl.stats.design import Design
 
 _CHUNK = 1 << 20  # Values that one task fits.

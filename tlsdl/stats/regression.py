@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri, stdtr
 
-from tlsdl.arrays import Array, divide
+from tlsdl.compute.arrays import Array, divide
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from tlsdl.arrays import Array, divide, lengths, unit
+from tlsdl.compute.arrays import Array, divide, lengths, unit
 from tlsdl.errors import InputError, listing
-from tlsdl.result import Result, Subject
+from tlsdl.results.records import Result, Subject
 from tlsdl.stats.networks import usable_rows
 from tlsdl.stats.regression import Effects, regress
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import gammaln, ndtr, ndtri, ndtri_exp, stdtr
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 
 

@@ -7,14 +7,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from tlsdl.outputs.layout import subject_stems
-from tlsdl.outputs.tsv import write_table
-from tlsdl.result import Result
+from tlsdl.compute.workers import Workers
+from tlsdl.results.layout import subject_stems
+from tlsdl.results.records import Result
+from tlsdl.results.tsv import write_table
 from tlsdl.stats.comparison import Comparison
 from tlsdl.stats.maps import Correction, ZMaps, group_z, subject_z
 from tlsdl.stats.networks import Units, amplitudes, connectivity
 from tlsdl.stats.task import Contrasts, has_task, task_glm
-from tlsdl.workers import Workers
 
 
 def write_tables(result: Result, folder: Path, contrasts: Contrasts | None, units: Units) -> dict[str, Any]:

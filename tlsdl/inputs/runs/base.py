@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs import images
 from tlsdl.inputs.sources import is_path, path_of

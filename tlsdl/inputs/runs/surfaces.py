@@ -9,7 +9,8 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.machine import require_memory
 from tlsdl.errors import InputError
 from tlsdl.inputs import images
 from tlsdl.inputs.hemispheres import gifti_header, structure_of
@@ -18,7 +19,6 @@ from tlsdl.inputs.sources import is_path, path_of
 from tlsdl.inputs.spaces import Cifti, Gifti, Space
 from tlsdl.inputs.spaces.cifti import open_cifti
 from tlsdl.inputs.spaces.gifti import gifti_rows
-from tlsdl.machine import require_memory
 
 
 class CiftiRun(Run):

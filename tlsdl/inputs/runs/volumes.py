@@ -11,7 +11,8 @@ from nibabel.brikhead import AFNIHeader
 from nibabel.parrec import PARRECHeader
 from nibabel.spatialimages import SpatialImage
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.machine import require_memory
 from tlsdl.errors import InputError
 from tlsdl.inputs import images
 from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, reorientation
@@ -20,7 +21,6 @@ from tlsdl.inputs.resampling import interpolation
 from tlsdl.inputs.runs.base import FRAMES_AT_ONCE, Run, in_chunks
 from tlsdl.inputs.sources import describe, path_of
 from tlsdl.inputs.spaces import Space, Volume
-from tlsdl.machine import require_memory
 
 _FEWEST_VERTICES = 600  # No scan is this many voxels wide, and fsaverage3 has 642.
 

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.store import save_array
 from tlsdl.errors import InputError
 from tlsdl.inputs.images import load
 from tlsdl.inputs.sources import as_gifti, describe, expand, is_image, is_path, path_of, stem_of
-from tlsdl.store import save_array
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
 Names = Sequence[str] | None

@@ -11,7 +11,7 @@ from nibabel.affines import voxel_sizes
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.cifti2.parse_cifti2 import Cifti2Extension
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.hemispheres import Mesh
 from tlsdl.inputs.images import load, reading, values_of

@@ -7,7 +7,7 @@ from typing import Any, Self
 import nibabel as nib
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.hemispheres import HEMISPHERES, Mesh, pair_hemispheres, structure_of
 from tlsdl.inputs.images import load

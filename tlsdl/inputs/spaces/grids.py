@@ -11,7 +11,8 @@ from nibabel.affines import apply_affine, voxel_sizes
 from nibabel.spatialimages import SpatialImage
 from scipy.sparse import csr_array
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.store import save_array
 from tlsdl.errors import InputError
 from tlsdl.inputs.geometry import (
     ALIGNED,
@@ -23,7 +24,6 @@ from tlsdl.inputs.geometry import (
 )
 from tlsdl.inputs.images import load, stream, values_of, volume_header, write_volumes
 from tlsdl.inputs.spaces.base import FWHM_PER_SIGMA, Names, Space, adjacency, face_edges, split_labels
-from tlsdl.store import save_array
 
 
 class Grid(Space):

@@ -9,7 +9,7 @@ import nibabel as nib
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.hemispheres import HEMISPHERES, Mesh
 from tlsdl.inputs.images import load

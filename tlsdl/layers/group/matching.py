@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tlsdl.arrays import Array, correlate, divide, lengths, unit
+from tlsdl.compute.arrays import Array, correlate, divide, lengths, unit
 
 _NEVER_THE_SAME = 0.6  # Maps that correlate less than this are not merged, however much people differ.
 _BENEFIT = 0.12

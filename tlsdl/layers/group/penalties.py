@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tlsdl.arrays import Array, kernel
+from tlsdl.compute.arrays import Array, kernel
 
 _CHANCE = 0.15  # About the largest correlation that unrelated time courses show.
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from tlsdl.arrays import Array, descending_eigh, divide, orthonormal
+from tlsdl.compute.arrays import Array, descending_eigh, divide, orthonormal
 from tlsdl.layers.group.penalties import near
 from tlsdl.layers.group.priors import from_templates, guides
 from tlsdl.layers.group.unmixing import purest_voxels, unmix, whitener

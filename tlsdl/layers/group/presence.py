@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, gram_inverse
+from tlsdl.compute.arrays import Array, divide, gram_inverse
 from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.reduction import Subspace
 from tlsdl.layers.subspace.spectrum import Spectrum

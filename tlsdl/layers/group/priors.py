@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tlsdl.arrays import Array, correlate, unit
+from tlsdl.compute.arrays import Array, correlate, unit
 
 
 def guides(maps: Array, templates: Array, Z: Array, doubt: float = 0) -> Array:

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from tlsdl.arrays import Array, correlate, unit
 from tlsdl.cohort import Convergence
+from tlsdl.compute.arrays import Array, correlate, unit
 from tlsdl.layers.group.matching import Clusters, assign
 from tlsdl.layers.group.presence import find_present, gather_evidence
 from tlsdl.layers.group.subject_unmixing import SubjectFit, unmix_subject

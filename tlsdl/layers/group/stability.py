@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tlsdl.arrays import Array, correlate, divide, lengths, orthonormal
 from tlsdl.cohort import Scan
+from tlsdl.compute.arrays import Array, correlate, divide, lengths, orthonormal
 from tlsdl.layers.group.pooling import POOLED_ROUNDING, covariance_product, first_maps, pooled_signals
 from tlsdl.layers.group.refinement import GroupFit
 from tlsdl.layers.subspace.reduction import ReducedCohort

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from tlsdl.arrays import Array, correlate, courses_for, divide, gram_inverse, lengths, unit
+from tlsdl.compute.arrays import Array, correlate, courses_for, divide, gram_inverse, lengths, unit
 from tlsdl.layers.group.penalties import distinct_courses, near, sparse_detail
 from tlsdl.layers.group.priors import guides
 from tlsdl.layers.group.unmixing import unmix, whitener

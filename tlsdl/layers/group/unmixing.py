@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tlsdl.arrays import Array, kernel, lengths, orthonormaliser
+from tlsdl.compute.arrays import Array, kernel, lengths, orthonormaliser
 
 Penalty = Callable[[Array], tuple[float, Array, Array]]
 

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dct, idct
 from scipy.ndimage import gaussian_filter1d
 
-from tlsdl.arrays import Array, divide
+from tlsdl.compute.arrays import Array, divide
 
 _REACH = 6  # Frames by which one person's response may lead or trail another's.
 

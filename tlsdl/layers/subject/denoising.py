@@ -6,8 +6,8 @@ import numpy as np
 from scipy.fft import dct
 from scipy.ndimage import gaussian_filter1d
 
-from tlsdl.arrays import Array, divide, gram_inverse, lengths
 from tlsdl.cohort import Estimate, Scan, time_index
+from tlsdl.compute.arrays import Array, divide, gram_inverse, lengths
 from tlsdl.layers.outliers import high_residual_frames, spike_frames, split_outliers
 from tlsdl.layers.subject.courses import denoise
 from tlsdl.layers.subject.maps import shrink, sparsify

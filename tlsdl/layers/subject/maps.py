@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, kernel, lengths
+from tlsdl.compute.arrays import Array, divide, kernel, lengths
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subspace.bands import BandedMaps, SpatialBands
 

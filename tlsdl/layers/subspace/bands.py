@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from tlsdl.arrays import Array, kernel
 from tlsdl.cohort import Cohort
+from tlsdl.compute.arrays import Array, kernel
 from tlsdl.layers.smoothing import smooth
 
 _BAND_SIGMA = 1.2

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Cohort, Mapper, Scan, StoredArray, Value
+from tlsdl.compute.arrays import Array
 from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.spectrum import Spectrum
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Scan
+from tlsdl.compute.arrays import Array
 
 _ROUNDING = 1e-5  # A float32 Gram matrix is noise below this share of its largest eigenvalue.
 _GAP = 1.8

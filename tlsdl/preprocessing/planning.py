@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.bids import inherited, parse_name
 from tlsdl.inputs.confounds import FD_REMEDY, Confounds, read_confounds
-from tlsdl.inputs.preparation import Recipe
-from tlsdl.inputs.roster import Roster
 from tlsdl.inputs.runs import ArrayRun, Run
+from tlsdl.inputs.subjects import SubjectRuns
 from tlsdl.inputs.timeline import count_dropped, find_timeline
 from tlsdl.inputs.timing import find_start_time, find_t_r, may_be_placeholder, read_censor
+from tlsdl.preprocessing.preparation import Recipe
 
 _FOR_IMAGES = {"high_pass": 1 / 150, "low_pass_fwhm": 1.0}
 _UNITS = {"high_pass": "Hz", "low_pass_fwhm": "seconds", "smoothing_fwhm": "mm", "max_displacement": "mm"}
@@ -84,7 +84,7 @@ def resolve_cleaning(runs: list[Run], **options: Any) -> dict[str, Any]:
 
 
 def plan_runs(
-    roster: Roster, cleaning: dict[str, Any], t_r: Any, confounds: Any, censor: Any, events: Any
+    roster: SubjectRuns, cleaning: dict[str, Any], t_r: Any, confounds: Any, censor: Any, events: Any
 ) -> list[list[Plan]]:
     """For each subject, a plan for each run."""
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import Array
-from tlsdl.plotting import measures
+from tlsdl.compute.arrays import Array
 from tlsdl.plotting.views import View, relative
+from tlsdl.quality import measures
 from tlsdl.report.encoding import image_uri, packed
-from tlsdl.result import Result, Subject
+from tlsdl.results.records import Result, Subject
 from tlsdl.stats.networks import subject_connectivity
 
 TILE = 104  # Pixels on each side of one person's small map...

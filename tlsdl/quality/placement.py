@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tlsdl.arrays import Array, descending_eigh, divide
+from tlsdl.compute.arrays import Array, descending_eigh, divide
 
 _SAMPLE = 4000
 _SHIFTS = (0.06, 0.12)  # Shares of the head's width: about 10 and 20 mm.

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.machine import require_memory
+from tlsdl.compute.workers import Workers, checkpoint
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.masking import describe_space, require_one_space
 from tlsdl.inputs.naming import UNNAMED
-from tlsdl.inputs.preparation import checksum
-from tlsdl.inputs.roster import open_roster, open_run
 from tlsdl.inputs.runs import Run
 from tlsdl.inputs.sources import stem_of
+from tlsdl.inputs.subjects import open_run, open_subjects
 from tlsdl.inputs.timeline import find_timeline
-from tlsdl.machine import require_memory
-from tlsdl.outputs.destination import Destination, write_json
-from tlsdl.outputs.layout import subject_stems
-from tlsdl.result import Result
-from tlsdl.selection import component_rows
-from tlsdl.workers import Workers, checkpoint
+from tlsdl.preprocessing.preparation import checksum
+from tlsdl.results.destination import Destination, write_json
+from tlsdl.results.layout import subject_stems
+from tlsdl.results.records import Result
+from tlsdl.results.selection import component_rows
 
 _COLUMNS_AT_ONCE = 4096
 Job = tuple[int, int, Run]  # A subject's position in the result, the number of one of their runs, and that run.
@@ -153,7 +153,7 @@ def _recorded_jobs(result: Result) -> list[Job]:
 
 def _given_jobs(result: Result, runs: Any) -> list[Job]:
     """Runs are recognised by their paths, else by their subjects' names; only nameless ones go by position."""
-    roster = open_roster(runs)
+    roster = open_subjects(runs)
     places = {Path(files[0]).resolve(): place for place, files in _recorded_files(result).items() if files}
     if all(run.files and run.files[0].resolve() in places for run in roster.runs):
         return [(*places[run.files[0].resolve()], run) for run in roster.runs]

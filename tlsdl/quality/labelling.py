@@ -11,10 +11,10 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import linear_sum_assignment
 from scipy.special import ndtri
 
-from tlsdl.arrays import Array, correlate, divide, unit
+from tlsdl.compute.arrays import Array, correlate, divide, unit
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.spaces import Grid, Space
-from tlsdl.result import Result
+from tlsdl.results.records import Result
 from tlsdl.stats.networks import usable_rows
 from tlsdl.stats.task import fit_design, has_task
 

@@ -22,7 +22,7 @@ from tlsdl.inputs.spaces.gifti import is_gifti
 
 
 @dataclass(frozen=True)
-class Roster:
+class SubjectRuns:
     """`runs` are in the order given, and `members[m]` are the positions of subject m's."""
 
     runs: list[Run]
@@ -87,7 +87,7 @@ def open_run(source: Any) -> Run:
     return runs[0]
 
 
-def open_roster(runs: Any, names: Sequence[str] | None = None) -> Roster:
+def open_subjects(runs: Any, names: Sequence[str] | None = None) -> SubjectRuns:
     """Open every run's header, and sort the runs into subjects."""
     if isinstance(runs, Mapping):
         names = list(runs) if names is None else names
@@ -119,7 +119,7 @@ def open_roster(runs: Any, names: Sequence[str] | None = None) -> Roster:
         raise InputError(
             f"names has {len(set(filter(None, names)))} different names for {len(members)} subjects. Give one each."
         )
-    return Roster(opened, list(members.values()), names)
+    return SubjectRuns(opened, list(members.values()), names)
 
 
 def _is_list(source: Any) -> bool:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsdl.arrays import Array, correlate, divide, unit
-from tlsdl.result import Group, Subject
+from tlsdl.compute.arrays import Array, correlate, divide, unit
+from tlsdl.results.records import Group, Subject
 from tlsdl.stats.networks import usable_rows
 from tlsdl.stats.task import task_correlation
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Convergence
+from tlsdl.compute.arrays import Array
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -142,7 +142,7 @@ class Result:
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False, report: bool = False) -> Path:
         """Write a BIDS-style derivative that `tlsdl.load` reads back whole, with report.html if `report`."""
-        from tlsdl.outputs.saving import save
+        from tlsdl.results.saving import save
 
         return save(self, folder, overwrite=overwrite, report=report)
 
@@ -161,14 +161,14 @@ class Result:
     def denoise(
         self, runs: Any = None, components: Any = None, folder: str | PathLike[str] = "denoised", **options: Any
     ) -> list[Path]:
-        """Write the runs with noise components regressed out. See `tlsdl.outputs.denoising.denoise`."""
-        from tlsdl.outputs.denoising import denoise
+        """Write the runs with noise components regressed out. See `tlsdl.results.denoising.denoise`."""
+        from tlsdl.results.denoising import denoise
 
         return denoise(self, runs, components, folder, **options)
 
     def label(self, templates: Any = None, *, task: bool = True) -> pd.DataFrame:
         """Name components after the templates and task conditions that they match, and return `priors`."""
-        from tlsdl.labelling import label
+        from tlsdl.quality.labelling import label
 
         return label(self, templates, task=task)
 

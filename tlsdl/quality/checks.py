@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Cohort
+from tlsdl.compute.arrays import Array
 from tlsdl.layers.subspace.spectrum import Spectrum
-from tlsdl.result import Result
+from tlsdl.results.records import Result
 
 UNSTABLE = 0.3
 

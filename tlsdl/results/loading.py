@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Convergence
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.bids import read_json
 from tlsdl.inputs.naming import find_names, numbering
 from tlsdl.inputs.participants import loosely
 from tlsdl.inputs.sources import one_path
 from tlsdl.inputs.spaces import Space, load_space
-from tlsdl.outputs import layout
-from tlsdl.outputs.destination import settle
-from tlsdl.outputs.tsv import order_check, read_header, read_matrix, read_table
-from tlsdl.result import Group, Result, Subject, Subjects
+from tlsdl.results import layout
+from tlsdl.results.destination import settle
+from tlsdl.results.records import Group, Result, Subject, Subjects
+from tlsdl.results.tsv import order_check, read_header, read_matrix, read_table
 
 _SORTED_BY = {"frames": ["run", "frame"], "events": ["run", "onset", "trial_type"]}
 

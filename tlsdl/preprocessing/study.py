@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from tlsdl.cohort import ArrayStore, Scan
+from tlsdl.compute.machine import require_memory
+from tlsdl.compute.store import open_store
+from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.masking import describe_space, find_space, require_one_space
-from tlsdl.inputs.planning import Plan, common_t_r, plan_notes, plan_runs, resolve_cleaning
-from tlsdl.inputs.preparation import cache_keys, prepare_subject
-from tlsdl.inputs.roster import open_roster, own_mesh
 from tlsdl.inputs.spaces import Space
-from tlsdl.machine import require_memory
-from tlsdl.store import open_store
-from tlsdl.workers import Workers
+from tlsdl.inputs.subjects import open_subjects, own_mesh
+from tlsdl.preprocessing.planning import Plan, common_t_r, plan_notes, plan_runs, resolve_cleaning
+from tlsdl.preprocessing.preparation import cache_keys, prepare_subject
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ def open_study(
     workers: Workers,
 ) -> Study:
     """Check the runs' headers, the tables and the options, and find the mask. docs/inputs.md describes each option."""
-    roster = open_roster(runs, names)
+    roster = open_subjects(runs, names)
     mesh = own_mesh(runs) if mesh is None and space is None else mesh
     cleaning = resolve_cleaning(
         roster.runs,

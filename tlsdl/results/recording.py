@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from tlsdl.arrays import Array, courses_for, divide, lengths, maps_for
 from tlsdl.cohort import Estimate, Scan
-from tlsdl.placement import Placements
+from tlsdl.compute.arrays import Array, courses_for, divide, lengths, maps_for
+from tlsdl.quality.placement import Placements
 
 _PAIRS = 1000
 

@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tlsdl.compute.workers import Workers
 from tlsdl.inputs.bids import read_json
 from tlsdl.inputs.spaces import Space
-from tlsdl.outputs import layout
-from tlsdl.outputs.destination import Destination, write_json
-from tlsdl.outputs.tsv import order_check, write_matrix, write_table
-from tlsdl.result import Result, Subject
+from tlsdl.results import layout
+from tlsdl.results.destination import Destination, write_json
+from tlsdl.results.records import Result, Subject
+from tlsdl.results.tsv import order_check, write_matrix, write_table
 from tlsdl.version import __version__
-from tlsdl.workers import Workers
 
 _LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "pandas")
 _DESCRIPTION = "dataset_description.json"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from tlsdl.arrays import Array, divide, kernel, unit
+from tlsdl.compute.arrays import Array, divide, kernel, unit
 from tlsdl.inputs.spaces.base import FWHM_PER_SIGMA
 
 _BLOCK_BYTES = 1 << 19  # Of voxels cleaned at once, to stay in the processor's cache.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import unit
+from tlsdl.compute.arrays import unit
 from tlsdl.errors import InputError, listing
 
 _MISSING = "n/a"

@@ -16,10 +16,10 @@ from uuid import uuid4
 import numpy as np
 from isal.isal_zlib import crc32
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import ArrayStore
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.machine import describe_bytes, memory_limit
 from tlsdl.errors import InputError
-from tlsdl.machine import describe_bytes, memory_limit
 
 MOST_BYTES_IN_MEMORY = 400_000_000
 MOST_SUBJECTS_IN_MEMORY = 50
@@ -38,7 +38,7 @@ def save_array(path: Path, array: Array) -> None:
         file.write(array.ravel("F" if header["fortran_order"] else "C").view(np.uint8).data)
 
 
-class MemoryShelf(dict[str, Array]):
+class MemoryStore(dict[str, Array]):
     """A `cohort.ArrayStore` in memory. It keeps a read-only view of each array, not a copy."""
 
     def __setitem__(self, name: str, array: Array) -> None:
@@ -47,7 +47,7 @@ class MemoryShelf(dict[str, Array]):
         super().__setitem__(name, view)
 
 
-class DiskShelf:
+class DiskStore:
     """A `cohort.ArrayStore` of .npy files. Writes are atomic, so a cluster may run a task twice."""
 
     def __init__(self, folder: Path, owner: object = None) -> None:
@@ -55,9 +55,9 @@ class DiskShelf:
         self._owner = owner  # Keeps a temporary folder alive.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DiskShelf, (self.folder,)  # A worker's copy has no say in when the folder goes.
+        return DiskStore, (self.folder,)  # A worker's copy has no say in when the folder goes.
 
-    def __deepcopy__(self, _: object) -> "DiskShelf":
+    def __deepcopy__(self, _: object) -> "DiskStore":
         return self
 
     def _path(self, name: object) -> Path:
@@ -112,13 +112,13 @@ class Cache:
 
     def __init__(self, folder: Path | None, staging: Path | None) -> None:
         self.folder, self.staging = folder, staging
-        self._held: dict[str, MemoryShelf] = {}
+        self._held: dict[str, MemoryStore] = {}
 
     def __contains__(self, key: str) -> bool:
         return key in self._held if self.folder is None else (self.folder / key).exists()
 
     def __getitem__(self, key: str) -> ArrayStore:
-        return self._held[key] if self.folder is None else DiskShelf(self.folder / key)
+        return self._held[key] if self.folder is None else DiskStore(self.folder / key)
 
     def holds_intact(self, key: str) -> bool:
         """Like `in`, but an entry that a crash, a purge or a bad disk has damaged is removed."""
@@ -141,11 +141,11 @@ class Cache:
 
     def add(self, key: str, arrays: dict[str, Array]) -> None:
         shelf = (
-            self._held.setdefault(key, MemoryShelf()) if self.staging is None else DiskShelf(self.staging / uuid4().hex)
+            self._held.setdefault(key, MemoryStore()) if self.staging is None else DiskStore(self.staging / uuid4().hex)
         )
         for name, array in arrays.items():
             shelf[name] = array
-        if isinstance(shelf, DiskShelf) and self.folder is not None:
+        if isinstance(shelf, DiskStore) and self.folder is not None:
             try:
                 if self.folder != self.staging:  # Only a work folder's entries are used by later fits.
                     (shelf.folder / _CHECKSUMS).write_bytes(_checksums(shelf.folder))
@@ -184,7 +184,7 @@ def open_store(
         and len(scratch_bytes) <= MOST_SUBJECTS_IN_MEMORY
         and sum(cache_bytes.values()) <= min(MOST_BYTES_IN_MEMORY, memory_limit() // 8)
     )
-    scratch: list[ArrayStore] = [MemoryShelf() for _ in scratch_bytes]
+    scratch: list[ArrayStore] = [MemoryStore() for _ in scratch_bytes]
     if small and work_dir is None:
         cache = Cache(None, None)
         try:
@@ -211,7 +211,7 @@ def open_store(
             )
         if not small:
             owner = TemporaryFolder(root, "tlsdl-results-")
-            scratch = [DiskShelf(owner.path / str(index), owner) for index in range(len(scratch_bytes))]
+            scratch = [DiskStore(owner.path / str(index), owner) for index in range(len(scratch_bytes))]
         try:
             yield cache, scratch
         except BaseException:

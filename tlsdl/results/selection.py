@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any
 
 from tlsdl.errors import InputError, listing
-from tlsdl.result import Result
+from tlsdl.results.records import Result
 
 
 def component_row(result: Result, component: Any, first: int = 0) -> int:

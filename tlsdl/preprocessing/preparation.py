@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from isal.isal_zlib import crc32
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.store import Cache
+from tlsdl.compute.workers import checkpoint
 from tlsdl.errors import InputError
-from tlsdl.inputs.cleaning import Cleaner, count_unsettled, make_cleaner, smooth
 from tlsdl.inputs.corruption import corrupt_frames, sampled_voxels
 from tlsdl.inputs.runs import Run
 from tlsdl.inputs.spaces import Space, Surface, Volume
-from tlsdl.layers.compression import compress
-from tlsdl.store import Cache
+from tlsdl.preprocessing.cleaning import Cleaner, count_unsettled, make_cleaner, smooth
+from tlsdl.preprocessing.compression import compress
 from tlsdl.version import __version__
-from tlsdl.workers import checkpoint
 
 _FEWEST_DOF = 2
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tlsdl.arrays import Array, descending_eigh, divide, lengths
+from tlsdl.compute.arrays import Array, descending_eigh, divide, lengths
 
 
 def compress(Y: Array, standardize: bool) -> dict[str, Array]:

@@ -16,8 +16,8 @@ from weakref import WeakSet
 
 from threadpoolctl import ThreadpoolController
 
+from tlsdl.compute.machine import count_cores, memory_limit
 from tlsdl.errors import InputError
-from tlsdl.machine import count_cores, memory_limit
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")

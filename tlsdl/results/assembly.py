@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.arrays import Array, divide, lengths
 from tlsdl.cohort import Cohort, Decomposition
+from tlsdl.compute.arrays import Array, divide, lengths
 from tlsdl.inputs.spaces import Grid
-from tlsdl.inputs.study import Prepared, Study
 from tlsdl.layers.subject.courses import beyond_chance
-from tlsdl.quality import remarks, scan_warnings
-from tlsdl.recording import Reference, Summary, record
-from tlsdl.result import Group, Result, Subject, Subjects
+from tlsdl.preprocessing.study import Prepared, Study
+from tlsdl.quality.checks import remarks, scan_warnings
+from tlsdl.results.recording import Reference, Summary, record
+from tlsdl.results.records import Group, Result, Subject, Subjects
 
 _PRIOR_COLUMNS = {"name": str, "kind": str, "component": int, "support": float, "supported": bool}
 
@@ -55,7 +55,7 @@ def assemble(
     if templates is not None and fixed:
         names = list(templates[1])
     elif templates is not None:
-        from tlsdl.labelling import match_templates
+        from tlsdl.quality.labelling import match_templates
 
         priors = match_templates(dense_in_units[order], *templates, study.space)
         order = order[_supported_first(priors, K1)]
@@ -100,7 +100,7 @@ def assemble(
         notes=list(study.notes),
     )
     if settings["temporal_priors"]:
-        from tlsdl.labelling import name_by_task
+        from tlsdl.quality.labelling import name_by_task
 
         name_by_task(result)
     result.notes += remarks(result, cohort)

@@ -1,0 +1,1 @@
+"""From checked runs to cleaned, weighted and reduced scans."""

@@ -1,0 +1,1 @@
+"""What needs attention in a result, and what its networks are."""
