@@ -19,10 +19,10 @@ from scipy.stats import binom
 import tlsdl
 from benchmarks.real_scores import DATA, load_rest
 from simulation import Simulation, match, simulate
-from tlsdl import stats
+from tlsdl import Result, stats
 from tlsdl.inputs.events import read_task
 from tlsdl.quality.labelling import label
-from tlsdl.results.records import Result, Subjects
+from tlsdl.results.records import Subjects
 
 LEVEL = 0.05
 _SOURCES, _SUBJECTS, _FRAMES, _T_R = (3, 8, 22, 26), 16, 120, 2.0

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.markdown import markdown
 from benchmarks.peers import mean_courses
-from benchmarks.real import METHODS, NILEARN, fit
+from benchmarks.real_methods import METHODS, NILEARN, fit
 from simulation import match
 from tlsdl import ConvergenceWarning, InputError, stats
 from tlsdl.compute.arrays import Array
@@ -64,7 +64,7 @@ def run_motor(motor: Motor, methods: list[str], K1: int, output: Path, n_jobs: i
         templates, template_names = study.space.sample(motor.templates)
         with study.prepare(workers, work_dir) as prepared:
             regressors: list[Any] = [person.scan.regressors for person in prepared]
-            cleaned = [person.scan.cache["Y"] for person in prepared if set(methods) & set(NILEARN)]
+            cleaned = [person.scan.data for person in prepared if set(methods) & set(NILEARN)]
             if len({len(each) for each in regressors}) > 1:
                 raise InputError("The runs differ in length, so the group has no time courses. Leave out short runs.")
             bench = _Bench(motor, study, cleaned, np.mean(regressors, 0), templates, K1, work_dir, n_jobs)

@@ -12,7 +12,7 @@ from tlsdl.compute.arrays import Array, correlate
 from tlsdl.errors import InputError
 
 if TYPE_CHECKING:
-    from tlsdl.results.records import Result
+    from tlsdl import Result
 
 FEWEST_FRAMES = 10
 

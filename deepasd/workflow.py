@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_limits
 from deepasd import evaluation, plots
 from deepasd.baseline import LinearBaseline
 from deepasd.classifier import DeepASDClassifier, find_device
-from deepasd.command import Action, Design, Edges, Sources
 from deepasd.model_folder import DEEP, FEATURES, LINEAR, MANIFEST, MODEL_FILES, PREDICTIONS, SUMMARIES, read_model
+from deepasd.options import Action, Design, Edges, Sources
 from deepasd.privacy import are_recorded, record_people
 from deepasd.study import CONNECTIVITY, Study, read_study
 from tlsdl import __version__

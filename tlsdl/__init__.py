@@ -7,20 +7,16 @@ from tlsdl.errors import ConvergenceWarning, InputError
 from tlsdl.version import __version__
 
 if TYPE_CHECKING:
+    from tlsdl.api import Result, apply, fit, load
     from tlsdl.estimator import TLSDL
-    from tlsdl.pipeline import apply, fit
-    from tlsdl.results.loading import load
-    from tlsdl.results.records import Result
 
 __all__ = ["TLSDL", "ConvergenceWarning", "InputError", "Result", "__version__", "apply", "fit", "load"]
 
-# Names load on first use, so that `tlsdl --help` does not wait for NumPy, Numba and scikit-learn.
-_HOMES = {"TLSDL": "estimator", "Result": "result", "apply": "pipeline", "fit": "pipeline", "load": "outputs.loading"}
-
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"tlsdl.{_HOMES[name]}"), name)
+    """Names load on first use, so that `tlsdl --help` does not wait for NumPy, Numba and scikit-learn."""
+    if name in __all__:
+        return getattr(import_module("tlsdl.estimator" if name == "TLSDL" else "tlsdl.api"), name)
     if name in ("plotting", "stats"):
         return import_module(f"tlsdl.{name}")
     raise AttributeError(f"module 'tlsdl' has no attribute {name!r}")

@@ -1,10 +1,11 @@
 """What a method is given and what it gives back. Everything here is arrays."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from math import inf
 from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_args, get_origin
+from types import UnionType
+from typing import Any, ClassVar, Literal, Protocol, TypeVar, Union, get_args, get_origin
 from uuid import uuid4
 
 from scipy.sparse import csr_array
@@ -48,56 +49,42 @@ class StoredArray:
 
 
 @dataclass(frozen=True)
+class _Cached:
+    key: str
+
+    def __get__(self, scan: "Scan", _: type) -> Array:
+        return scan.cache[self.key]
+
+
+@dataclass(frozen=True)
 class Scan:
     """One subject's cleaned runs, end to end, without dummy and censored frames.
 
-    `index` is its place in the cohort. Its arrays are read through the properties below, from `cache`, which does not
-    depend on the method or K1 and outlives the fit in a work folder. `scratch` holds what `store` is given.
+    The attributes below read its arrays from `cache`, which does not depend on the method or K1, and outlives the fit
+    in a work folder. `scratch` holds what `store` is given.
+
+    data : Y, frames × voxels, float32, centred in each run. Its mean square over the usable voxels is 1.
+    voxel_scale : for each voxel, the factor that takes Y back to the data's units; 0 where the voxel is unusable.
+    eigenvectors, eigenvalues : of Y Yᵀ, in float64, largest first. A whole brain's come from a part of its voxels.
+    dvars : each frame's root mean square difference from the frame before, in Y; 0 at a run's start.
+    unsettled : for each frame, whether it came before the signal settled, and was regressed out.
     """
 
-    index: int
+    index: int  # Its place in the cohort.
     cache: ArrayStore
     scratch: ArrayStore
     run: Array  # For each row of Y, the run that it is from, counted from 0...
-    frame: Array  # ...and its frame number in that run's file.
+    frame: Array  # ...and its frame number in that run.
     dof: int  # Rows of Y, less what cleaning regressed out.
     t_r: float | None = None
     regressors: Array | None = None  # Temporal priors T, frames × conditions, cleaned like Y.
 
-    @property
-    def data(self) -> Array:
-        """Y: frames × voxels, float32, centred in each run. Its mean square over the usable voxels is 1."""
-        return self.cache["Y"]
-
-    @property
-    def voxel_scale(self) -> Array:
-        """For each voxel, the factor that takes Y back to the data's units; 0 where the voxel is unusable."""
-        return self.cache["scale"]
-
-    @property
-    def eigenvectors(self) -> Array:
-        """F: those of Y Yᵀ (columns, float64), largest first. A whole brain's come from a part of its voxels."""
-        return self.cache["F"]
-
-    @property
-    def eigenvalues(self) -> Array:
-        """Those of Y Yᵀ, largest first."""
-        return self.cache["power"]
-
-    @property
-    def dvars(self) -> Array:
-        """Each frame's root mean square difference from the frame before, in Y; 0 at a run's start."""
-        return self.cache["dvars"]
-
-    @property
-    def unsettled(self) -> Array:
-        """For each frame, whether it came before the signal settled, and was regressed out."""
-        return self.cache["unsettled"]
-
-    @property
-    def baseline(self) -> float:
-        """The median voxel's mean before cleaning, in the data's units."""
-        return float(self.cache["baseline"][0])
+    data = _Cached("Y")
+    voxel_scale = _Cached("scale")
+    eigenvectors = _Cached("F")
+    eigenvalues = _Cached("power")
+    dvars = _Cached("dvars")
+    unsettled = _Cached("unsettled")
 
     def store(self, array: Array) -> StoredArray:
         """Keep a large array until it is freed or the result goes; on disk, unless the cohort is small."""
@@ -181,25 +168,30 @@ def setting(default: Any, **limits: float) -> Any:
 
 @dataclass(frozen=True)
 class CheckedSettings:
-    """A base for methods that checks each field against its type, and the limits that `setting` declares.
-
-    Without those, an `int` is at least 1, and a `float` is finite and at least 0.
-    """
+    """A base for methods that checks each field against its type, and the limits that `setting` declares."""
 
     def __post_init__(self) -> None:
         for declared in fields(self):
-            name, value, limits = declared.name, getattr(self, declared.name), declared.metadata
-            kinds = get_args(declared.type) or (declared.type,)
-            words = [word for kind in (declared.type, *kinds) if get_origin(kind) is Literal for word in get_args(kind)]
-            if (value is None and type(None) in kinds) or (isinstance(value, str) and value in words):
-                continue
-            allowed = [repr(word) for word in words]
-            if int in kinds or float in kinds:
-                whole, most = int in kinds, limits.get("most", inf)
-                least, above = limits.get("least", int(whole)), limits.get("above", -inf)
-                is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-                if is_number and least <= value <= most and above < value < inf:
-                    continue
-                start = f"above {above}" if "above" in limits else f"from {least}"
-                allowed.append(f"a {'whole ' * whole}number {start}{f' to {most}' * (most < inf)}")
-            raise InputError(f"{name} must be {' or '.join(allowed)}. It was {value!r}.")
+            check_setting(declared.name, getattr(self, declared.name), declared.type, **declared.metadata)
+
+
+def check_setting(
+    name: str, value: Any, hint: Any, least: float | None = None, above: float = -inf, most: float = inf
+) -> None:
+    """Refuse a value that its type `hint` or limits exclude. By default an `int` is at least 1, and a `float` 0."""
+    allowed = []
+    for kind in get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]:
+        if kind in (int, float):
+            least = int(kind is int) if least is None else least
+            is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
+            if is_number and least <= value <= most and above < value < inf:
+                return
+            start = f" above {above}" if above > -inf else f" from {least}" * (least > -inf)
+            allowed.append(f"a {'whole ' * (kind is int)}number{start}{f' to {most}' * (most < inf)}")
+        else:
+            words = get_args(kind) if get_origin(kind) is Literal else ()
+            choices = {bool: (True, False), type(None): (None,)}.get(kind, words)
+            if not choices or (isinstance(value, Hashable) and value in choices):
+                return
+            allowed += map(repr, choices)
+    raise InputError(f"{name} must be {' or '.join(allowed)}. It was {value!r}.")

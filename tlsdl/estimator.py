@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from tlsdl.api import fit
 from tlsdl.compute.arrays import Array
-from tlsdl.pipeline import fit
 
 
 class TLSDL(TransformerMixin, BaseEstimator):

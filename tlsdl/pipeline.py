@@ -1,238 +1,59 @@
-"""From runs to a result: read, clean, compress, decompose, assemble."""
+"""From checked runs to a result: preprocess, decompose, record, name and check."""
 
-import warnings
-from dataclasses import asdict, fields, replace
-from numbers import Integral
+from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any, Literal
 
-import numpy as np
-
 from tlsdl.cohort import Cohort, Method
+from tlsdl.compute.arrays import Array
 from tlsdl.compute.workers import Workers
-from tlsdl.errors import ConvergenceWarning, InputError, listing
-from tlsdl.inputs.sources import is_path, one_path
+from tlsdl.errors import InputError
 from tlsdl.layers.counting import count_networks
 from tlsdl.layers.fixed import Fixed
-from tlsdl.layers.preset import Default
-from tlsdl.preprocessing.study import Study, open_study
-from tlsdl.quality.checks import instability
+from tlsdl.preprocessing.study import Study
+from tlsdl.quality import checks, labelling
+from tlsdl.quality.placement import Placements
 from tlsdl.results.assembly import assemble
-from tlsdl.results.loading import load
-from tlsdl.results.records import Result
+from tlsdl.results.records import ResultRecord
 
-Auto = Literal["auto"]
 _MOST_AUTOMATIC = 60
 
 
-def fit(
-    runs: Any,
-    K1: int | Auto,
-    *,
-    preset: Literal["default", "paper"] = "default",
-    method: Method | None = None,
-    mask: Any = None,
-    mesh: Any = None,
-    names: list[str] | None = None,
-    t_r: Any = None,
-    smoothing_fwhm: float | None = None,
-    high_pass: float | Auto | None = "auto",
-    low_pass_fwhm: float | Auto | None = "auto",
-    standardize: bool | Auto = "auto",
-    confounds: Any = None,
-    confound_strategy: Any = None,
-    dummy_frames: int = 0,
-    censor: Any = None,
-    max_displacement: float | None = None,
-    events: Any = None,
-    convolve: bool = True,
-    temporal_priors: Any = None,
-    spatial_priors: Any = None,
-    n_jobs: int | None = None,
-    random_state: int = 0,
-    work_dir: str | PathLike[str] | None = None,
-    client: Any = None,
-    progress: bool = False,
-    **settings: Any,
-) -> Result:
-    """Separate a cohort's scans into networks: a sparse map and a time course for each, for the group and each person.
-
-    Parameters
-    ----------
-    runs
-        One entry a subject: an array (frames × voxels), a path, a nibabel image, or a list of such runs. A dict names
-        the subjects. Files with the same BIDS `sub-` label are one subject's runs.
-    K1
-        The most networks to find, or "auto". Rows that the data do not fill are flagged absent.
-    preset, method, **settings
-        "default" or "paper", with that preset's settings as keywords; or any other `tlsdl.cohort.Method`.
-    mask, mesh
-        An image (automatic if not given), or for arrays a boolean grid whose true cells are the columns in C order.
-        `mesh` gives surface data their geometry.
-    names
-        The subjects' names; by default from the files.
-    t_r
-        Seconds between frames; by default from the sidecar, then the header.
-    smoothing_fwhm, high_pass, low_pass_fwhm, standardize
-        Spatial smoothing in mm, a DCT high-pass in Hz, a Gaussian low-pass in seconds, and whether to weight voxels by
-        their noise for the fit (results are in the data's units either way). "auto" filters images at 1/150 Hz and
-        1 s, leaves arrays unfiltered, and weights both.
-    confounds, confound_strategy, dummy_frames, censor, max_displacement
-        Regressors to remove and frames to leave out. Options that differ between runs take the shape of `runs`.
-    events, temporal_priors, convolve
-        Events files or regressors. `events` are only recorded, for labels and statistics; `temporal_priors` also guide
-        the fit. Both are convolved with the haemodynamic response unless `convolve` is False.
-    spatial_priors
-        Templates that guide the fit, and give their order and names to the components that support them.
-    n_jobs, client, work_dir
-        Cores to use (all by default), or a Dask client. Cleaned runs kept in `work_dir` are reused by later fits.
-    random_state
-        The same seed gives the same result.
-    progress
-        Show progress bars on a terminal.
-
-    >>> from simulation import simulate
-    >>> cohort = simulate(rho=6)
-    >>> fit(cohort.runs, K1=12, mask=cohort.mask).group.maps.shape
-    (12, 2500)
-    """
-    method = _choose(preset, method, settings)
-    if K1 != "auto" and not _is_whole(K1, least=1):
-        raise InputError(f'K1 is the number of networks: a whole number from 1, or "auto". It was {K1!r}.')
-    if not _is_whole(random_state, least=0):
-        raise InputError(f"random_state must be a whole number from 0. It was {random_state!r}.")
-    if events is not None and temporal_priors is not None:
-        raise InputError("Give events or temporal_priors, not both: temporal priors are recorded as the events too.")
-    with Workers(n_jobs, client, progress) as workers:
-        study = open_study(
-            runs, mask=mask, mesh=mesh, names=names, t_r=t_r, smoothing_fwhm=smoothing_fwhm, high_pass=high_pass,
-            low_pass_fwhm=low_pass_fwhm, standardize=standardize, confounds=confounds,
-            confound_strategy=confound_strategy, dummy_frames=dummy_frames, censor=censor,
-            max_displacement=max_displacement, events=events if temporal_priors is None else temporal_priors,
-            convolve=convolve, workers=workers,
-        )  # fmt: skip
-        templates = None if spatial_priors is None else study.space.sample(spatial_priors)
-        recorded = {"random_state": int(random_state), "n_jobs": n_jobs, "temporal_priors": temporal_priors is not None}
-        return _decompose(study, method, K1, templates, workers, work_dir, recorded)
-
-
-def apply(
-    model: Any,
-    runs: Any,
-    *,
-    n_jobs: int | None = None,
-    work_dir: str | PathLike[str] | None = None,
-    client: Any = None,
-    progress: bool = False,
-    **options: Any,
-) -> Result:
-    """Find known networks in people who were not in the fit. Nobody's result depends on who else is given.
-
-    `model` is a `Result` or its folder, whose voxels and cleaning are reused, or a fixed atlas: a 4-D image of maps, a
-    3-D image of labels, or an array (networks × voxels). `options` are `fit`'s for reading and cleaning. The components
-    keep the model's order, signs and names.
-    """
-    model = load(model) if is_path(model) and one_path(model).is_dir() else model
-    fitted = isinstance(model, Result)
-    if fitted:
-        _require_confounds(model, options)
-        options = {"space": model.space, **model.settings["cleaning"], **options}
-    with Workers(n_jobs, client, progress) as workers:
-        study = open_study(runs, workers=workers, **options)
-        if fitted:
-            maps, names = model.group.weighted_maps, list(model.components["name"])
-            # Only the default preset learns a smoothing, and other methods' thresholds mean something else.
-            known = model.settings["method_settings"] | model.settings["learned"]
-            method = Fixed(*(known[field.name] for field in fields(Fixed))) if "band_sigma" in known else Fixed()
-        else:
-            maps, names = study.space.sample(model)
-            method = Fixed()
-        recorded = {"random_state": 0, "n_jobs": n_jobs, "temporal_priors": False}
-        result = _decompose(study, method, len(maps), (maps, names), workers, work_dir, recorded)
-    if fitted:
-        result.group = replace(model.group, time_courses=result.group.time_courses)
-        result.components[["stability", "noise"]] = model.components[["stability", "noise"]]
-        result.notes += instability(result)
-    return result
-
-
-def _decompose(
+def decompose(
     study: Study,
     method: Method,
-    K1: int | Auto,
-    templates: tuple[np.ndarray, list[str]] | None,
+    K1: int | Literal["auto"],
+    templates: tuple[Array, list[str]] | None,
     workers: Workers,
     work_dir: str | PathLike[str] | None,
-    recorded: dict[str, Any],
-) -> Result:
-    seed = recorded["random_state"]
+    settings: dict[str, Any],
+) -> ResultRecord:
+    """`templates` are maps and their names. `settings` holds random_state, n_jobs and whether temporal_priors guide."""
+    seed, fixed = settings["random_state"], isinstance(method, Fixed)
     with study.prepare(workers, work_dir=work_dir, K1=_MOST_AUTOMATIC if K1 == "auto" else K1) as prepared:
-        scans = [person.scan for person in prepared]
-        if not recorded["temporal_priors"]:
-            scans = [replace(scan, regressors=None) for scan in scans]
+        scans = [each.scan if settings["temporal_priors"] else replace(each.scan, regressors=None) for each in prepared]
         cohort = Cohort(scans, study.space.size, study.space.neighbours(), workers, templates and templates[0])
-        shortest = min(prepared, key=lambda person: person.scan.dof)
-        most = min(shortest.scan.dof - 1, cohort.n_voxels - 1)
-        count = count_networks(cohort, min(most, _MOST_AUTOMATIC), seed) if K1 == "auto" else int(K1)
-        if count > most and not isinstance(method, Fixed):
-            raise InputError(
-                f"These data hold at most {most} networks, not {count}: subject {shortest.name} has "
-                f"{shortest.scan.dof} independent frames after cleaning, on {cohort.n_voxels} voxels. Lower K1."
-            )
+        count = K1 if fixed and K1 != "auto" else _count(cohort, study.names, K1, seed)
         decomposition = method(cohort, count, seed)
-        settings = {
-            "method": method.name,
-            "K1": count,
-            **recorded,
-            "method_settings": asdict(method),
-            "learned": decomposition.learned | ({"K1": count} if K1 == "auto" else {}),
-            "cleaning": study.cleaning,
-            "inputs": study.inputs,
-        }
-        result = assemble(study, prepared, cohort, decomposition, settings, templates, fixed=isinstance(method, Fixed))
-    if not getattr(method, "guided", True) and (templates is not None or recorded["temporal_priors"]):
-        result.settings["temporal_priors"] = False
-        result.notes.append(f"The {method.name} method takes no guidance from priors. They only name its networks.")
-    if short := [person.name for person in prepared if person.scan.dof <= count]:
-        result.notes.append(
-            f"The atlas has more maps than {listing(short)} have independent frames. Their time courses and amplitudes "
-            "are sound, but their maps are the atlas's own, and their partial correlations mean nothing."
-        )
-    for step, outcome in result.convergence.items():
-        if not outcome.converged:
-            result.notes.append(f"The {step} did not converge. {outcome.advice}")
-            warnings.warn(result.notes[-1], ConvergenceWarning, stacklevel=3)
+        settings = {"method": method.name, "K1": count, **settings, "method_settings": asdict(method)}
+        settings["learned"] = decomposition.learned | ({"K1": count} if K1 == "auto" else {})
+        placements = Placements.of(decomposition.dense_maps, study.space)
+        result, explained = assemble(study, prepared, cohort, decomposition, settings, placements.explained, fixed)
+        if templates is not None:
+            result = labelling.name_after_priors(result, *templates, fixed)
+        if settings["temporal_priors"]:
+            labelling.name_by_task(result)
+        checks.check_fit(result, cohort, method, placements.misplaced(explained))
     return result
 
 
-def _require_confounds(model: Result, options: dict[str, Any]) -> None:
-    """Noise that the model never saw would go into the time courses, and look like a difference between people."""
-    cleaned = any(any(subject["confounds"]) for subject in model.settings["inputs"])
-    if cleaned and options.get("confounds") is None and options.get("confound_strategy") != "none":
+def _count(cohort: Cohort, names: list[str], K1: int | Literal["auto"], seed: int) -> int:
+    shortest = min(cohort.scans, key=lambda scan: scan.dof)
+    most = min(shortest.dof, cohort.n_voxels) - 1
+    count = count_networks(cohort, min(most, _MOST_AUTOMATIC), seed) if K1 == "auto" else int(K1)
+    if count > most:
         raise InputError(
-            "The model's runs had confounds regressed out. Give these runs' tables too, in confounds (--confounds), "
-            'or do without by confound_strategy="none" (--confound-strategy none).'
+            f"These data hold at most {most} networks, not {count}: subject {names[shortest.index]} has "
+            f"{shortest.dof} independent frames after cleaning, on {cohort.n_voxels} voxels. Lower K1."
         )
-
-
-def _is_whole(value: object, least: int) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
-
-
-def _choose(preset: str, method: Method | None, settings: dict[str, Any]) -> Method:
-    if preset not in ("default", "paper"):
-        raise InputError(f'preset is "default" or "paper", not {preset!r}.')
-    if method is not None and preset != "default":
-        raise InputError("Give a preset or a method, not both.")
-    if isinstance(method, str):
-        raise InputError(f"To choose a method by name, call baselines.fit(runs, K1, method={method!r}).")
-    if preset == "paper":
-        from tlsdl.paper import Paper
-
-        method = Paper()
-    given: Any = Default if method is None else method
-    chosen: Method = given() if isinstance(given, type) else given
-    known = [field.name for field in fields(chosen)]
-    if unknown := sorted(set(settings) - set(known)):
-        raise InputError(f"{unknown[0]} is no option of fit. The {chosen.name} method's own are {', '.join(known)}.")
-    return replace(chosen, **settings)
+    return count

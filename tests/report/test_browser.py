@@ -11,6 +11,7 @@ from PIL import Image
 
 import tlsdl
 from tlsdl.inputs.spaces import Bare, Cifti, Gifti, Grid, Volume
+from tlsdl.quality.checks import check_scans
 
 HOSTILE = "</script><img src=x onerror=alert(1)> \"é' {{7*7}} &amp;"
 SPACE = Grid(np.ones((6, 6), bool))
@@ -64,9 +65,9 @@ def test_a_scan_that_stands_out_is_easy_to_reach(planted, show):
     result = planted(SPACE, np.eye(2, 36), [{}, {"columns": columns | {"censored": np.arange(60) >= 40}}, {}])
     result.quality["variance_explained"] = [0.5, 0.05, 0.6]
     result.quality.loc[1, "warning"] = "It looks like noise."
-    result.notes = ["Subject 02: It looks like noise."]
+    check_scans(result)
     page = show(result)
-    assert page.locator("#attention a").all_inner_texts() == ["See 02", "02"]
+    assert page.locator("#attention a").all_inner_texts() == ["See 02", "See 02"]
     page.click("#attention a >> nth=0")
     page.locator("#subject-warning", has_text="It looks like noise.").wait_for()
     for chart in "#dvars", "#motion":

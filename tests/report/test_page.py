@@ -12,7 +12,7 @@ import pytest
 
 import tlsdl
 from tlsdl.inputs.spaces import Bare, Grid
-from tlsdl.report import visits
+from tlsdl.report import summaries
 from tlsdl.report.methods import describe_methods
 from tlsdl.results.records import Subjects
 
@@ -40,9 +40,9 @@ def test_each_subject_is_loaded_once(fitted, tmp_path):
 
 
 def test_a_large_cohort_keeps_its_odd_scans_and_spikes_within_bounds(planted, tmp_path, monkeypatch):
-    monkeypatch.setattr(visits, "MOST_COURSE_BYTES", 12_000)
-    monkeypatch.setattr(visits, "MOST_TILES", 8)
-    monkeypatch.setattr(visits, "MOST_TRACE_POINTS", 3000)
+    monkeypatch.setattr(summaries, "MOST_COURSE_BYTES", 12_000)
+    monkeypatch.setattr(summaries, "MOST_TILES", 8)
+    monkeypatch.setattr(summaries, "MOST_TRACE_POINTS", 3000)
     spike = np.arange(300) == 127
     person = {"runs": [300], "columns": {"outlier": spike, "dvars": 1 + 8.0 * spike}}
     result = planted(Grid(np.ones((6, 6), bool)), np.eye(2, 36), [person] * 40)

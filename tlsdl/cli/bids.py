@@ -12,16 +12,17 @@ import tlsdl
 from tlsdl.cli.fitting import produce
 from tlsdl.cli.options import Model, Overwrite, Reading, Running, split
 from tlsdl.errors import InputError
+from tlsdl.notes import Note
 
 if TYPE_CHECKING:
     from tlsdl.inputs.dataset import Dataset
-    from tlsdl.results.records import Result
 
 _LISTS = ("--participant-label", "--session", "--task", "--run")
 _choice = partial(typer.Option, rich_help_panel="Which runs")
-_UNREGISTERED = (
+_UNREGISTERED = Note(
     "The file names do not say that these subjects are in one space. Group networks need registered scans: "
-    "if these are raw, preprocess them first, with fMRIPrep for example."
+    "if these are raw, preprocess them first, with fMRIPrep for example.",
+    "unregistered",
 )
 
 
@@ -108,7 +109,7 @@ def bids(
             options["mask"] = dataset.mask(running.n_jobs, progress=True)
         return options
 
-    def compute() -> "Result":
+    def compute() -> "tlsdl.Result":
         events = None if selection.events == "ignore" else dataset.events(selection.raw_dir)
         if events is None and selection.events == "priors":
             raise InputError(f"--events priors: no events file was found for {bids_dir}. Give --raw-dir.")

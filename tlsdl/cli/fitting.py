@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import tlsdl
 from tlsdl.cli.options import Model, Out, Overwrite, Reading, Running, Tables
-
-if TYPE_CHECKING:
-    from tlsdl.results.records import Result
 
 Runs = Annotated[
     list[Path],
@@ -22,13 +19,13 @@ Runs = Annotated[
 ]
 
 
-def produce(compute: Callable[[], "Result"], out: Path, overwrite: bool) -> None:
+def produce(compute: Callable[[], "tlsdl.Result"], out: Path, overwrite: bool) -> None:
     """Check and hold the output folder, compute the result, and save it with its report."""
     from tlsdl.results.saving import reserve, write_result
 
     with reserve(out, overwrite) as destination:
         result = compute()
-        write_result(result, destination, report=True, progress=True)
+        write_result(result, destination, result.report, progress=True)
     typer.echo(f"{result}\nSaved in {out}. Open {out / 'report.html'} to see the networks.")
 
 
@@ -38,7 +35,7 @@ def demo(
 ) -> None:
     """Simulate a cohort, fit it, score the fit against the truth, and write its report."""
 
-    def compute() -> "Result":
+    def compute() -> "tlsdl.Result":
         from simulation import score, simulate
 
         cohort = simulate(rho=12, seed=0)
@@ -71,7 +68,7 @@ def fit(
 ) -> None:
     """Find the networks in a cohort's runs, for the group and for each subject."""
 
-    def compute() -> "Result":
+    def compute() -> "tlsdl.Result":
         options = model.arguments() | reading.arguments() | tables.arguments(temporal_priors)
         with running.arguments() as resources:
             return tlsdl.fit(runs, **options, **resources)
@@ -98,7 +95,7 @@ def apply(
     A result's own mask is used again, and its cleaning, apart from the options that you give.
     """
 
-    def compute() -> "Result":
+    def compute() -> "tlsdl.Result":
         options = reading.arguments() | tables.arguments()
         with running.arguments() as resources:
             return tlsdl.apply(model, runs, **options, **resources)

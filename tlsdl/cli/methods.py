@@ -3,9 +3,9 @@
 from ast import literal_eval
 from dataclasses import fields
 from importlib.metadata import entry_points
+from math import inf
 from pkgutil import resolve_name
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_type_hints
 
 from tlsdl.errors import InputError
 
@@ -15,6 +15,8 @@ _WORDS = {"true": True, "false": False, "none": None}
 
 def choose_method(name: str | None, preset: str | None, assignments: list[str]) -> Any:
     """An instance of the named method, with each "setting=value" of `assignments`."""
+    from tlsdl.cohort import check_setting
+
     if preset is not None and preset not in _PRESETS:
         raise InputError(f"--preset is default or paper, not {preset!r}.")
     chosen = preset or "default" if name is None or name.lower() == "tlsdl" else name.lower()
@@ -31,9 +33,7 @@ def choose_method(name: str | None, preset: str | None, assignments: list[str]) 
         if not mark or setting not in names:
             raise InputError(f"--set {assignment}: give NAME=VALUE, where {chosen}'s names are {', '.join(names)}.")
         settings[setting] = _value(text.strip())
-        if not _accepts(hints[setting], settings[setting]):
-            kind = getattr(hints[setting], "__name__", "") if get_origin(hints[setting]) is None else hints[setting]
-            raise InputError(f"--set {assignment}: {setting} must be {str(kind).replace('typing.', '')}.")
+        check_setting(setting, settings[setting], hints[setting], least=-inf)  # Its limits are the method's to check.
     return method(**settings)
 
 
@@ -42,13 +42,3 @@ def _value(text: str) -> Any:
         return literal_eval(text)
     except (ValueError, SyntaxError):
         return _WORDS.get(text.lower(), text)
-
-
-def _accepts(hint: Any, value: Any) -> bool:
-    if get_origin(hint) in (Union, UnionType):
-        return any(_accepts(option, value) for option in get_args(hint))
-    if get_origin(hint) is Literal:
-        return value in get_args(hint)
-    if hint in (bool, int, float, str, type(None)):
-        return type(value) is hint or (hint, type(value)) == (float, int)
-    return True

@@ -45,12 +45,11 @@ def denoise(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the runs with noise components regressed out, as fsl_regfilt does."""
-    from tlsdl.results import denoising
     from tlsdl.results.selection import typed_rows
 
     result = tlsdl.load(folder)
-    files = denoising.denoise(
-        result, runs or None, typed_rows(result, noise or []) or None, out,
+    files = result.denoise(
+        runs or None, typed_rows(result, noise or []) or None, out,
         aggressive=aggressive, overwrite=overwrite, n_jobs=n_jobs, progress=True,
     )  # fmt: skip
     typer.echo(f"Wrote {len(files)} denoised file{'s' * (len(files) != 1)} in {out}.")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+import tlsdl
 from tlsdl.cli.options import Jobs, Overwrite, Saved, split
 from tlsdl.errors import InputError
 
@@ -35,10 +36,9 @@ def stats(
     """Write z maps, amplitudes, connectivity and, if the fit had events, a task model."""
     from tlsdl.compute.workers import Workers
     from tlsdl.results.destination import Destination
-    from tlsdl.results.loading import load
     from tlsdl.stats.writing import write_tables, write_z_maps
 
-    result = load(folder)
+    result = tlsdl.load(folder)
     options: dict[str, Any] = {"effects": effects.value, "correction": correction.value, "level": level}
     about = {"result": folder.resolve(), **options}
     destination = Destination(output or folder / "statistics", "statistics.json", overwrite)
@@ -71,12 +71,10 @@ def compare(
 ) -> None:
     """Test differences between groups or sessions by permutation. Without --by, test the mean task effect."""
     from tlsdl.results.destination import Destination
-    from tlsdl.results.loading import load
     from tlsdl.results.selection import typed_rows
-    from tlsdl.stats import compare as test
     from tlsdl.stats.writing import write_comparisons
 
-    result = load(folder)
+    result = tlsdl.load(folder)
     measures: list[Any] = [each.value for each in dict.fromkeys(measure or [])]
     measures = measures or (["task"] if by is None or contrast else ["amplitudes", "connectivity", "maps"])
     if by is None and (participants is not None and not measure and not contrast):
@@ -100,7 +98,9 @@ def compare(
     with Destination(output, "comparison.json", overwrite) as destination, destination.staged(about) as staging:
         found = []
         for name in measures:
-            found.append(test(result, participants, by, measure=name, n_jobs=n_jobs, progress=True, **options))
+            found.append(
+                tlsdl.stats.compare(result, participants, by, measure=name, n_jobs=n_jobs, progress=True, **options)
+            )
             typer.echo(f"{found[-1]}\n")
         about |= {"effect": found[0].description, "people": found[0].people, "notes": found[0].notes}
         about["units"] = {each.measure: each.units for each in found}
@@ -114,13 +114,11 @@ def label(
     task: Annotated[bool, Option(help="Try the conditions of the fit's events too.")] = True,
 ) -> None:
     """Name a saved fit's components after the templates and task conditions that they support."""
-    from tlsdl.quality.labelling import label as name_components
     from tlsdl.results.layout import REPORT
-    from tlsdl.results.loading import load
     from tlsdl.results.saving import counted_from_one
 
-    result = load(folder)
-    found = name_components(result, templates, task=task)
+    result = tlsdl.load(folder)
+    found = result.label(templates, task=task)
     result.save(folder, overwrite=True, report=(folder / REPORT).exists())
     typer.echo(counted_from_one(found).round(2).to_string(index=False))
 

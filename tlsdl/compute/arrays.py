@@ -81,3 +81,9 @@ def courses_for(Y: Array, X: Array) -> Array:
 def maps_for(Y: Array, D: Array) -> Array:
     """The least-squares `X` (components × voxels) in `Y ≈ D X`."""
     return (gram_inverse(D.T @ D) @ D.T).astype(Y.dtype) @ Y
+
+
+def slow_cosines(n_frames: int, frequency: float) -> Array:
+    """Frames × the DCT-II basis from a constant up to `frequency`, in cycles a frame."""
+    orders = np.arange(min(int(2 * n_frames * frequency + 1e-9), n_frames) + 1)
+    return np.cos(np.pi * np.outer(np.arange(n_frames) + 0.5, orders) / n_frames)

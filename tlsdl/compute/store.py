@@ -140,24 +140,24 @@ class Cache:
             )
 
     def add(self, key: str, arrays: dict[str, Array]) -> None:
-        shelf = (
+        entry = (
             self._held.setdefault(key, MemoryStore()) if self.staging is None else DiskStore(self.staging / uuid4().hex)
         )
         for name, array in arrays.items():
-            shelf[name] = array
-        if isinstance(shelf, DiskStore) and self.folder is not None:
+            entry[name] = array
+        if isinstance(entry, DiskStore) and self.folder is not None:
             try:
                 if self.folder != self.staging:  # Only a work folder's entries are used by later fits.
-                    (shelf.folder / _CHECKSUMS).write_bytes(_checksums(shelf.folder))
-                shelf.folder.rename(self.folder / key)
+                    (entry.folder / _CHECKSUMS).write_bytes(_checksums(entry.folder))
+                entry.folder.rename(self.folder / key)
             except OSError:
                 if key not in self:  # Otherwise another fit was first, and may be using its entry by now.
                     raise
-                shutil.rmtree(shelf.folder)
+                shutil.rmtree(entry.folder)
 
     def clear_memory(self) -> None:
-        for shelf in self._held.values():
-            shelf.clear()
+        for entry in self._held.values():
+            entry.clear()
 
 
 def _checksums(entry: Path) -> bytes:
@@ -175,9 +175,9 @@ def _checksums(entry: Path) -> bytes:
 def open_store(
     cache_bytes: dict[str, int], scratch_bytes: list[int], work_dir: str | PathLike[str] | None, cluster: bool
 ) -> Iterator[tuple[Cache, list[ArrayStore]]]:
-    """A cache with room for these keys, and a scratch shelf for each subject.
+    """A cache with room for these keys, and a scratch store for each subject.
 
-    The cache goes when the block ends, unless it is in `work_dir`. Scratch lasts while one of its shelves does.
+    The cache goes when the block ends, unless it is in `work_dir`. Scratch lasts while one of its stores does.
     """
     small = (
         not cluster

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from collections.abc import Sequence
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,11 @@ def scan_labels(path: Path) -> dict[str, str]:
     return {entity: label for entity, label in parse_name(path.name)[0].items() if entity in SCAN_ENTITIES}
 
 
+def may_apply(path: Path, entities: dict[str, str]) -> bool:
+    """Whether nothing in a file's name says that it belongs to another scan than these `entities` do."""
+    return all(entities.get(entity, label) == label for entity, label in scan_labels(path).items())
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """A JSON file that holds one object."""
     try:
@@ -60,6 +67,18 @@ def inherited(levels: list[Path], entities: dict[str, str], suffix: str, extensi
                 if own_suffix == suffix and own.items() <= entities.items():
                     found.append((depth, len(own), folder / name))
     return [path for _, _, path in sorted(found)]
+
+
+def beside(path: Path, suffixes: Sequence[str], extensions: Sequence[str], **entities: str) -> Path | None:
+    """The most specific file in a run's folder that applies to it and has `entities`."""
+    own = parse_name(path.name)[0] | entities
+    found = (file for kind in product(suffixes, extensions) for file in inherited([path.parent], own, *kind))
+    return next((file for file in reversed([*found]) if entities.items() <= parse_name(file.name)[0].items()), None)
+
+
+def confounds_beside(path: Path) -> Path | None:
+    """C-PAC names a run after the regressors that it has already removed, so such a run has none."""
+    return None if "_reg-" in path.name else beside(path, ["regressors", "timeseries"], [".tsv"], desc="confounds")
 
 
 def levels_of(path: Path) -> list[Path]:

@@ -16,6 +16,7 @@ from tlsdl.inputs import tables
 from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.motion import DERIVATIVES, MOTION, framewise_displacement, name_motion
 from tlsdl.inputs.sources import is_path, one_path
+from tlsdl.notes import Note
 
 TISSUES = ("white_matter", "csf")
 FD_REMEDY = "Where rotations may be degrees or radians, add a column framewise_displacement, in mm."
@@ -53,14 +54,14 @@ class Confounds:
     displacement : framewise displacement in mm, 0 at the first frame; None where head motion is unknown.
     censored : a boolean for each frame.
     names : the regressors' names.
-    notes : how that differs from what the user may expect, each to be followed by the subjects' names.
+    notes : how that differs from what the user may expect, with {names} for the subjects'.
     """
 
     values: np.ndarray
     displacement: np.ndarray | None
     censored: np.ndarray
     names: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 def read_confounds(
@@ -99,11 +100,16 @@ def read_confounds(
             chosen += _select(table, term, path)
     empty = [label for label in dict.fromkeys(chosen) if _is_empty(table, label)]
     if empty and len(empty) < len(set(chosen)):
-        notes.append(f"The confounds {listing(empty)} hold no values, and were not regressed out in")
+        notes.append(
+            Note(f"In {{names}}, the confounds {listing(empty)} hold no values, and were left out.", "confounds")
+        )
         chosen = [label for label in chosen if label not in empty]
     anatomical = [label for label in chosen if str(label).startswith("a_comp_cor")]
     if anatomical and (masks := _compcor_masks(path)) and "combined" not in map(masks.get, anatomical):
-        notes.append("The chosen a_comp_cor columns are not the combined mask's, which anat_combined6 selects, in")
+        sentence = (
+            "In {names}, the chosen a_comp_cor columns are not the combined mask's, which anat_combined6 selects."
+        )
+        notes.append(Note(sentence, "confounds"))
     regressors = {_name(table, label): _regressor(table, label) for label in chosen}
     for name, values in list(regressors.items()):
         if np.count_nonzero(values) == 1:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,14 @@ import numpy as np
 
 from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError, listing
-from tlsdl.inputs import images
-from tlsdl.inputs.bids import SCAN_ENTITIES, inherited, levels_of, linked_dataset, normal_label, parse_name, scan_labels
-from tlsdl.inputs.geometry import affine_of
-from tlsdl.inputs.masking import find_space
+from tlsdl.inputs import bids
+from tlsdl.inputs.bids import SCAN_ENTITIES
+from tlsdl.inputs.masking import find_space, mask_on_grid
 from tlsdl.inputs.repeats import find_joined
 from tlsdl.inputs.runs import VolumeRun
-from tlsdl.inputs.sources import is_clutter, is_present, one_path
-from tlsdl.inputs.spaces import Volume
+from tlsdl.inputs.sources import expand, is_present, one_path
 from tlsdl.inputs.subjects import open_run
+from tlsdl.notes import Note
 
 _FORMATS = {".nii.gz": "nifti", ".nii": "nifti", ".dtseries.nii": "cifti", ".func.gii": "gifti"}
 _ABSENT = "none"
@@ -42,26 +42,13 @@ class BidsRun:
     files: tuple[Path, ...]
     entities: dict[str, str]
 
-    def beside(self, suffixes: Sequence[str], extensions: Sequence[str], **entities: str) -> Path | None:
-        """The most specific file in the run's folder that applies to it and has `entities`."""
-        wanted = self.entities | entities
-        found = [
-            path
-            for suffix in suffixes
-            for extension in extensions
-            for path in inherited([self.files[0].parent], wanted, suffix, extension)
-            if entities.items() <= parse_name(path.name)[0].items()
-        ]
-        return found[-1] if found else None
-
     def confounds(self) -> Path | None:
-        """C-PAC names a run after the regressors that it has already removed."""
-        return None if "reg" in self.entities else self.beside(["regressors", "timeseries"], [".tsv"], desc="confounds")
+        return bids.confounds_beside(self.files[0])
 
     def mask(self) -> Path | None:
         """A mask with no space entity is in the scanner's space, whatever the run's."""
         space = {"space": self.entities["space"]} if "space" in self.entities else {}
-        return self.beside(["mask"], [".nii", ".nii.gz"], desc="brain", **space)
+        return bids.beside(self.files[0], ["mask"], [".nii", ".nii.gz"], desc="brain", **space)
 
 
 @dataclass(frozen=True)
@@ -76,25 +63,24 @@ class Dataset:
     root: Path
     subjects: dict[str, list[BidsRun]]
     everyone: list[BidsRun]
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     def note(self, sentence: str, items: Sequence[object]) -> None:
         if items and (text := f"{sentence}: {listing(items)}.") not in self.notes:
-            self.notes.append(text)
+            self.notes.append(Note(text, "unused-file"))
             warnings.warn(text, stacklevel=3)
 
     def _note_unread(self, kind: str, words: str, places: list[tuple[BidsRun, list[Path]]]) -> None:
         """Name the files in each run's folders that look like its companions, which it lacks."""
-        unread = {
-            path.name: None
-            for run, folders in places
-            for path in (path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir()))
-            if re.search(words, path.name, re.IGNORECASE) and path.suffix != ".json" and not is_clutter(path)
-            if all(run.entities.get(entity, label) == label for entity, label in scan_labels(path).items())
-        }
-        self.note(
-            f"These may be {kind}, but were not read, as their names or endings are not the usual ones", [*unread]
-        )
+
+        @cache
+        def alike(folder: Path) -> list[Path]:
+            paths = sorted(folder.iterdir()) if folder.is_dir() else []
+            return [path for path in expand(paths) if re.search(words, path.name, re.I) and path.suffix != ".json"]
+
+        pairs = [(run, path) for run, folders in places for folder in folders for path in alike(folder)]
+        unread = {path.name: None for run, path in pairs if bids.may_apply(path, run.entities)}
+        self.note(f"These may be {kind}, but were not read, as their names or endings are unusual", [*unread])
 
     def each(self, find: Callable[[BidsRun], Any]) -> dict[str, list[Any]]:
         """Something about each run, in the shape in which `fit` takes per-run options."""
@@ -132,10 +118,10 @@ class Dataset:
         roots = [self.root, *_sources(self.root)] if raw is None else [raw]
 
         def folders(run: BidsRun, root: Path) -> list[Path]:
-            return [root / level.relative_to(self.root) for level in levels_of(run.files[0])]
+            return [root / level.relative_to(self.root) for level in bids.levels_of(run.files[0])]
 
         def find(run: BidsRun) -> Path | None:
-            found = (inherited(folders(run, root), run.entities, "events", ".tsv") for root in roots)
+            found = (bids.inherited(folders(run, root), run.entities, "events", ".tsv") for root in roots)
             return next((paths[-1] for paths in found if paths), None)
 
         events = self.each(find)
@@ -169,7 +155,7 @@ class Dataset:
 
         def inside(run: BidsRun) -> np.ndarray | None:
             try:
-                return None if (path := run.mask()) is None else _on_grid(path, grid)
+                return None if (path := run.mask()) is None else mask_on_grid(path, grid)
             except InputError:
                 if run in chosen:  # Otherwise the damage may be why that person was not chosen.
                     raise
@@ -229,7 +215,7 @@ def open_dataset(
 
 def _without_joined(runs: list[BidsRun]) -> list[BidsRun]:
     """Remove from `runs`, and return, those that are others of them end to end."""
-    joined = find_joined([scan_labels(run.files[0]) for run in runs], lambda at: open_run(runs[at].files).n_frames)
+    joined = find_joined([bids.scan_labels(run.files[0]) for run in runs], lambda at: open_run(runs[at].files).n_frames)
     return [runs.pop(position) for position in reversed(joined)]
 
 
@@ -242,7 +228,7 @@ def _scan(root: Path) -> tuple[list[BidsRun], list[str]]:
     sessions = [path for person in people for path in person.glob("ses-*") if is_present(path)]
     for folder in filter(is_present, (path / "func" for path in people + sessions)):
         for name in sorted(os.listdir(folder)):
-            entities, suffix, extension = parse_name(name)
+            entities, suffix, extension = bids.parse_name(name)
             if suffix == "bold" and extension in _FORMATS and "sub" in entities:
                 runs.append(BidsRun((folder / name,), entities | {"format": _FORMATS[extension]}))
             elif re.search(r"(?i)^[^.].*bold[^_]*\.(nii|hdr|mgz|gii|head)(\.gz)?$", name) and "boldref" not in name:
@@ -265,7 +251,10 @@ def _labels(runs: list[BidsRun], entity: str) -> list[str]:
 
 
 def _keep(runs: list[BidsRun], entity: str, labels: Sequence[str]) -> list[BidsRun]:
-    wanted, known = {normal_label(entity, label.removeprefix(f"{entity}-")) for label in labels}, _labels(runs, entity)
+    wanted, known = (
+        {bids.normal_label(entity, label.removeprefix(f"{entity}-")) for label in labels},
+        _labels(runs, entity),
+    )
     if missing := sorted(wanted - set(known)):
         raise InputError(f"No chosen run has {entity}-{missing[0]}. The labels of {entity} are {listing(known)}.")
     return [run for run in runs if run.entities.get(entity, _ABSENT) in wanted]
@@ -296,13 +285,6 @@ def _paired(runs: list[BidsRun]) -> list[BidsRun]:
 
 def _sources(root: Path) -> list[Path]:
     """Where a derivative's raw dataset may be."""
-    preprocessed = linked_dataset(root, "preprocessed")  # XCP-D's input.
-    linked = [raw for each in (root, preprocessed) if each and (raw := linked_dataset(each, "raw"))]
+    preprocessed = bids.linked_dataset(root, "preprocessed")  # XCP-D's input.
+    linked = [raw for each in (root, preprocessed) if each and (raw := bids.linked_dataset(each, "raw"))]
     return [*linked, *(parent.parent for parent in [root, *root.parents][:3] if parent.name == "derivatives")]
-
-
-def _on_grid(path: Path, grid: Volume) -> np.ndarray:
-    image = images.load(path)
-    if image.shape == grid.mask.shape and np.allclose(affine_of(image, str(path)), grid.affine, atol=1e-3):
-        return images.values_of(image, str(path)) > 0
-    return (grid.sample(image)[0][0] > 0.5).reshape(grid.mask.shape)

@@ -133,7 +133,7 @@ def _bids_events(table: pd.DataFrame) -> pd.DataFrame:
     onset, duration = tables.require_column(table, *_ONSET), tables.require_column(table, *_DURATION)
     kind, weight = tables.find_column(table, "trial_type", "condition"), tables.find_column(table, "modulation")
     # BIDS writes n/a for a time that is unknown and for a row that is no trial. An empty cell is more likely a slip.
-    n_rows, table = len(table), table[table[onset] != "n/a"]
+    n_rows, table = len(table), table[table[onset] != "n/a"].copy()
     table[duration] = table[duration].mask(table[duration].isna() | (table[duration] == "n/a"), 0)
     events = pd.DataFrame(
         {

@@ -12,6 +12,7 @@ import numpy as np
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.images import load, reading
+from tlsdl.inputs.naming import label_in_name
 from tlsdl.inputs.sources import describe, expand, is_image, is_path, path_of
 
 Mesh = tuple[Array, Array]
@@ -78,11 +79,7 @@ def pair_hemispheres(sources: Sequence[Any]) -> list[tuple[Any, ...]]:
         groups.setdefault(key, []).append(position)
     for group in groups.values():
         group.sort(key=structures.__getitem__)
-        people = {
-            found[0]
-            for at in group
-            if (found := re.search(r"sub-[a-zA-Z0-9]+", getattr(path_of(sources[at]), "name", "")))
-        }
+        people = {label_in_name(path) for at in group if (path := path_of(sources[at]))} - {None}
         if [structures[position] for position in group] != list(HEMISPHERES) or len(people) > 1:
             raise InputError(
                 f"{describe(sources[group[0]], 'A GIFTI image')} has no partner from the other hemisphere. "

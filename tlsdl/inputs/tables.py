@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tlsdl.errors import InputError, listing
-from tlsdl.inputs.delimited import MISSING, NUMBER, read_delimited
+from tlsdl.inputs.delimited import MISSING, read_delimited
 from tlsdl.inputs.sources import describe, is_path, one_path
 
 
@@ -127,7 +127,7 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def cell_text(cell: Any) -> str:
-    if pd.isna(cell):
+    if not isinstance(cell, str) and pd.isna(cell):
         return ""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
@@ -136,9 +136,10 @@ def _as_numbers(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """The values, NaN where missing, and which cells are neither a number nor missing."""
     if pd.api.types.is_numeric_dtype(cells):
         return cells.to_numpy(np.float64, na_value=np.nan, copy=True), np.zeros(len(cells), bool)
-    words = [cell.strip() if isinstance(cell, str) else cell_text(cell) for cell in cells.tolist()]
-    values = np.array([float(word.replace("−", "-")) if NUMBER.fullmatch(word) else np.nan for word in words])
-    return values, np.isnan(values) & np.array([word not in MISSING for word in words], bool)
+    words = np.array([cell_text(cell).replace("−", "-") for cell in cells.tolist()], object)
+    values = pd.to_numeric(words, errors="coerce").astype(float)
+    values[np.isfinite(values)] = words[np.isfinite(values)].astype(float)  # pandas may be off in the last digit.
+    return values, ~np.isfinite(values) & ~np.isin(words, [*MISSING])
 
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import numpy as np
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs import tables
-from tlsdl.inputs.bids import inherited, parse_name, scan_labels, sidecar, source_files
+from tlsdl.inputs.bids import beside, scan_labels, sidecar, source_files
 from tlsdl.inputs.images import load
 from tlsdl.inputs.runs import Run
 from tlsdl.inputs.runs.volumes import count_volumes
@@ -40,7 +40,7 @@ class Timeline:
 
 
 def find_timeline(run: Run) -> Timeline:
-    if record := _outlier_table(run):
+    if run.files and (record := _outlier_table(run.files[0])):
         table = tables.read_cells(record)
         censored = np.any([tables.numbers(table, label) != 0 for label in table], axis=0)
         if run.n_frames not in (len(censored), np.count_nonzero(~censored)):
@@ -53,14 +53,10 @@ def find_timeline(run: Run) -> Timeline:
     return Timeline(held, ~held)
 
 
-def _outlier_table(run: Run) -> Path | None:
-    entities = parse_name(run.files[0].name)[0] if run.files else {}
-    if "sub" not in entities or entities.get("desc") == "preproc":
-        return None
-    found = inherited([run.files[0].parent], entities, "outliers", ".tsv")
-    # A table without a run label is of the runs end to end, and a saved result's has no task.
-    own = [path for path in found if "task" in entities and scan_labels(path) == scan_labels(run.files[0])]
-    return own[-1] if own else None
+def _outlier_table(path: Path) -> Path | None:
+    """A table without a run label is of the runs end to end, and a saved result's has no task."""
+    labels = scan_labels(path)
+    return beside(path, ["outliers"], [".tsv"], **labels) if "task" in labels and "preproc" not in path.name else None
 
 
 def _numbered_volumes(run: Run) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tlsdl.results.records import Result
+from tlsdl.results.records import ResultRecord
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,5 +25,5 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def name_of(result: Result, row: int) -> str:
+def name_of(result: ResultRecord, row: int) -> str:
     return literal(result.components["name"].iloc[row])

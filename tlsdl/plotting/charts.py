@@ -12,7 +12,7 @@ from tlsdl.errors import InputError
 from tlsdl.plotting.arguments import axes, literal, name_of
 from tlsdl.plotting.colours import BLUE, CONDITIONS, CORRELATIONS, GREEN, GREY, VERMILION
 from tlsdl.quality import measures
-from tlsdl.results.records import Result, Subject
+from tlsdl.results.records import ResultRecord, Subject
 from tlsdl.results.selection import component_row
 from tlsdl.stats.networks import Kind, common_units, connectivity
 
@@ -23,7 +23,7 @@ _MOST_NAMES = 60  # More would overlap on an axis.
 
 
 def plot_time_course(
-    result: Result, component: int | str, subject: int | str | None = None, *, ax: Axes | None = None
+    result: ResultRecord, component: int | str, subject: int | str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """A subject's raw and denoised time course, with task blocks and flagged frames; without one, the group's."""
     row = component_row(result, component)
@@ -52,7 +52,7 @@ def plot_time_course(
 
 
 def plot_spectrum(
-    result: Result, component: int | str, subject: int | str | None = None, *, ax: Axes | None = None
+    result: ResultRecord, component: int | str, subject: int | str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """The spectrum of a network's raw time course: a subject's, or everyone's median and quartiles."""
     row = component_row(result, component)
@@ -68,7 +68,7 @@ def plot_spectrum(
 
 
 def plot_variation(
-    result: Result,
+    result: ResultRecord,
     component: int | str,
     measure: Literal["amplitude", "similarity"] = "amplitude",
     *,
@@ -91,7 +91,7 @@ def plot_variation(
 
 
 def plot_quality(
-    result: Result, measure: Literal["variance", "noise_match"] = "variance", *, ax: Axes | None = None
+    result: ResultRecord, measure: Literal["variance", "noise_match"] = "variance", *, ax: Axes | None = None
 ) -> Axes:
     """Each scan's variance that the group's maps explain, or whether it is noisy where the others are.
 
@@ -111,7 +111,7 @@ def plot_quality(
     return ax
 
 
-def plot_frames(result: Result, subject: int | str, *, ax: Axes | None = None) -> Axes:
+def plot_frames(result: ResultRecord, subject: int | str, *, ax: Axes | None = None) -> Axes:
     """A subject's outlier and censored frames beside DVARS and, on a second scale where it is known, head motion."""
     person = result.subjects[subject]
     ax = axes(ax, 9, 2.8)
@@ -127,7 +127,7 @@ def plot_frames(result: Result, subject: int | str, *, ax: Axes | None = None) -
     return _with_legend(ax)
 
 
-def plot_connectivity(result: Result, kind: Kind = "full", *, ax: Axes | None = None) -> Axes:
+def plot_connectivity(result: ResultRecord, kind: Kind = "full", *, ax: Axes | None = None) -> Axes:
     """The subjects' mean "full" or "partial" correlation between networks."""
     from matplotlib.colors import LinearSegmentedColormap
 
@@ -147,7 +147,7 @@ def plot_connectivity(result: Result, kind: Kind = "full", *, ax: Axes | None = 
     return ax
 
 
-def plot_convergence(result: Result, *, ax: Axes | None = None) -> Axes:
+def plot_convergence(result: ResultRecord, *, ax: Axes | None = None) -> Axes:
     """What each solver tracked, at each iteration. A line is dashed if that solver did not converge."""
     if not result.convergence:
         raise InputError(f"The {result.settings['method']} method recorded no iterations.")
@@ -161,7 +161,7 @@ def plot_convergence(result: Result, *, ax: Axes | None = None) -> Axes:
     return _with_legend(ax)
 
 
-def _by_subject(result: Result, values: Array, ax: Axes | None) -> Axes:
+def _by_subject(result: ResultRecord, values: Array, ax: Axes | None) -> Axes:
     ax = axes(ax, 6, 2.8)
     warned = result.quality["warning"].to_numpy(bool)
     ax.plot(np.flatnonzero(~warned), values[~warned], "o", color=BLUE, markersize=4)

@@ -12,7 +12,7 @@ from tlsdl.plotting.arguments import axes, literal, name_of
 from tlsdl.plotting.colours import map_scale
 from tlsdl.plotting.scenes import scene_of
 from tlsdl.plotting.views import Picture, compose, relative
-from tlsdl.results.records import Result
+from tlsdl.results.records import ResultRecord
 from tlsdl.results.selection import component_row, component_rows
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _ALIGNMENTS = {"left": ("left", "top"), "right": ("right", "top"), "caption": ("
 
 
 def plot_map(
-    result: Result,
+    result: ResultRecord,
     component: int | str,
     subject: int | str | None = None,
     *,
@@ -46,7 +46,7 @@ def plot_map(
         person = result.subjects[subject]
         maps, title = person.raw_maps if raw else person.maps, f"{title}, subject {literal(person.name)}"
     shown, end = relative(maps[row])
-    rows = (views == "axial" and scene.survey()) or scene.glance(relative(result.group.maps[row])[0])
+    rows = (views == "axial" and scene.axial_views()) or scene.best_views(relative(result.group.maps[row])[0])
     picture = compose(rows, shown)
     height, width = picture.pixels.shape[:2]
     ax = axes(ax, width / 100 + 1, height / 100 + 0.5)
@@ -62,7 +62,11 @@ def plot_map(
 
 
 def plot_maps(
-    result: Result, components: Sequence[int | str] | None = None, *, columns: int | None = None, ax: Axes | None = None
+    result: ResultRecord,
+    components: Sequence[int | str] | None = None,
+    *,
+    columns: int | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The group's networks at a glance (by default all that anyone has), each on its own colour scale."""
     found = np.flatnonzero(result.components["prevalence"] > 0).tolist()
@@ -70,7 +74,7 @@ def plot_maps(
     if not rows:
         raise InputError("There are no networks to draw.")
     scene = scene_of(result.space)
-    pictures = [compose(scene.glance(shown), shown) for shown, _ in map(relative, result.group.maps[rows])]
+    pictures = [compose(scene.best_views(shown), shown) for shown, _ in map(relative, result.group.maps[rows])]
     height, width = np.add(pictures[0].pixels.shape[:2], (45, 10))
     columns = min(columns or int(np.ceil(np.sqrt(len(rows) * height / width))), len(rows))
     lines = -(-len(rows) // columns)

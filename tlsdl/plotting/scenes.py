@@ -18,14 +18,14 @@ class Scene(Protocol):
     def legend(self) -> str:
         """What the maps are drawn on, as a sentence."""
 
-    def glance(self, row: Array) -> Rows:
+    def best_views(self, row: Array) -> Rows:
         """A few views that show this map."""
 
-    def key(self, glance: Rows, row: Array) -> View:
+    def key(self, best_views: Rows, row: Array) -> View:
         """The one of those in which to compare people."""
 
-    def survey(self) -> Rows:
-        """More views, the same for every map; none where the glance shows everything."""
+    def axial_views(self) -> Rows:
+        """More views, the same for every map; none where the best views show everything."""
 
     def peak(self, row: Array) -> Array | None:
         """Where the map is strongest, in mm, if that is known."""
@@ -58,15 +58,15 @@ class _Fixed:
     def __init__(self, rows: Rows, legend: str, deep: Scene | None = None) -> None:
         self._rows, self.legend, self._deep = rows, legend, deep
 
-    def glance(self, row: Array) -> Rows:
-        return [*self._rows, *(self._deep.glance(row) if self._deep else [])]
+    def best_views(self, row: Array) -> Rows:
+        return [*self._rows, *(self._deep.best_views(row) if self._deep else [])]
 
-    def key(self, glance: Rows, row: Array) -> View:
-        views = [view for views in glance for view in views]
+    def key(self, best_views: Rows, row: Array) -> View:
+        views = [view for views in best_views for view in views]
         return max(views, key=lambda view: np.sum(row[np.unique(view.columns[view.columns >= 0])] ** 2))
 
-    def survey(self) -> Rows:
-        return self._deep.survey() if self._deep else []
+    def axial_views(self) -> Rows:
+        return self._deep.axial_views() if self._deep else []
 
     def peak(self, row: Array) -> None:
         return None

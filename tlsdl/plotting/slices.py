@@ -1,7 +1,6 @@
 """Slices of a volume on anatomy, with the subject's left on the left however the file stores it."""
 
 from functools import cache
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
@@ -58,17 +57,17 @@ class Slices:
             return f"Drawn on {ground}, with the subject's left on the left."
         return f"Drawn on {ground}. The data state no orientation, so left and right are unknown."
 
-    def glance(self, row: Array) -> Rows:
+    def best_views(self, row: Array) -> Rows:
         """Along each axis, the slice that holds most of the map."""
         energy = row[self.columns] ** 2
         axes = range(3) if self._flat_axis is None else [self._flat_axis]
         fullest = [int(np.bincount(self._voxels[:, axis], energy).argmax()) for axis in axes]
         return [[self._slice(axis, index) for axis, index in zip(axes, fullest)]]
 
-    def key(self, glance: Rows, row: Array) -> View:
-        return glance[0][-1]
+    def key(self, best_views: Rows, row: Array) -> View:
+        return best_views[0][-1]
 
-    def survey(self) -> Rows:
+    def axial_views(self) -> Rows:
         """Up to twelve evenly spaced axial slices."""
         if self._flat_axis is not None:
             return []
@@ -110,10 +109,7 @@ class Slices:
 
 @cache
 def _template() -> tuple[Array, Array]:
-    """nilearn's copy of the MNI152 brain. Importing nilearn would take longer than the whole report."""
-    package = find_spec("nilearn")
-    assert package is not None and package.origin is not None
-    image = load(Path(package.origin).parent / "datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz")
+    image = load(Path(__file__).with_name("icbm152_t1.nii.gz"))
     values = np.asarray(image.dataobj.get_unscaled())
     greys = _BRIGHTEST * np.linspace(0, 1, int(values.max()) + 1) ** 1.6  # Grey matter is darker behind the colours.
     return greys.astype(np.uint8)[values], image.affine

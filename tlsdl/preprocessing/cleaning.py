@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from tlsdl.compute.arrays import Array, divide, kernel, unit
+from tlsdl.compute.arrays import Array, divide, kernel, slow_cosines, unit
 from tlsdl.inputs.spaces.base import FWHM_PER_SIGMA
 
 _BLOCK_BYTES = 1 << 19  # Of voxels cleaned at once, to stay in the processor's cache.
@@ -75,10 +75,8 @@ def make_cleaner(kept: Array, confounds: Array, high_pass: float, low_pass_fwhm:
     """For a run with these `kept` booleans and frames × confounds. The filters are in cycles a frame, and frames."""
     frames = np.flatnonzero(kept)
     low_pass = _gaussian_filter(frames, low_pass_fwhm / FWHM_PER_SIGMA)
-    orders = np.arange(min(int(2 * len(kept) * high_pass + 1e-9), len(kept)) + 1)
-    cosines = np.cos(np.pi * np.outer(frames + 0.5, orders) / len(kept))
     confounds = confounds[kept] - confounds[kept][:1]
-    regressors = low_pass @ np.hstack([cosines, confounds - confounds.mean(0)])
+    regressors = low_pass @ np.hstack([slow_cosines(len(kept), high_pass)[kept], confounds - confounds.mean(0)])
     basis, sizes, _ = np.linalg.svd(unit(regressors), full_matrices=False)
     return Cleaner(low_pass, basis[:, sizes > 1e-6 * sizes[0]])
 

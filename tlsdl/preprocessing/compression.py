@@ -1,12 +1,23 @@
 """Weigh a subject's voxels, and find its principal time courses."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tlsdl.compute.arrays import Array, descending_eigh, divide, lengths
 
 
-def compress(Y: Array, standardize: bool) -> dict[str, Array]:
-    """Scale centred float32 `Y` (frames × voxels) in place, and return a `Scan.cache` of it.
+class Compressed(NamedTuple):
+    """The arrays of the same names in `tlsdl.cohort.Scan`."""
+
+    voxel_scale: Array
+    eigenvectors: Array
+    eigenvalues: Array
+    dvars: Array
+
+
+def compress(Y: Array, standardize: bool) -> Compressed:
+    """Scale centred float32 `Y` (frames × voxels) in place, and decompose it.
 
     Unusable voxels must be zeros. With `standardize`, each voxel is weighted by the inverse of its noise.
     """
@@ -18,7 +29,7 @@ def compress(Y: Array, standardize: bool) -> dict[str, Array]:
     power, F = descending_eigh(gram)
     steps = np.diag(gram)[1:] + np.diag(gram)[:-1] - 2 * np.diag(gram, 1)
     dvars = np.sqrt(np.maximum(np.r_[0, steps], 0) / np.count_nonzero(size))
-    return {"Y": Y, "scale": divide(1.0, weights), "F": F, "power": power, "dvars": dvars}
+    return Compressed(divide(1.0, weights), F, power, dvars)
 
 
 def _gram(Y: Array, usable: Array) -> Array:

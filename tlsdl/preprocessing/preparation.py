@@ -1,4 +1,4 @@
-"""The task that each subject goes through once: read, clean, compress and shelve."""
+"""The task that each subject goes through once: read, clean, compress and store."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from isal.isal_zlib import crc32
 
+from tlsdl.cohort import ArrayStore
 from tlsdl.compute.arrays import Array
 from tlsdl.compute.store import Cache
 from tlsdl.compute.workers import checkpoint
@@ -56,6 +57,21 @@ class Recipe:
         return dof
 
 
+class ReadingLog(NamedTuple):
+    """What reading a subject showed."""
+
+    corrupt: Array  # A boolean for every frame.
+    checksums: Array  # One for each run...
+    gains: Array  # ...and the size of its signal.
+    baseline: Array  # The median voxel's mean before cleaning, in the data's units.
+    n_broken: Array  # Voxels that were not finite...
+    n_constant: Array  # ...or had no signal.
+
+    @classmethod
+    def of(cls, cache: ArrayStore) -> "ReadingLog":
+        return cls(*(cache[name] for name in cls._fields))
+
+
 class _CleanedRun(NamedTuple):
     length: int
     energy: Array  # For each voxel, as stored.
@@ -68,12 +84,7 @@ class _CleanedRun(NamedTuple):
 def prepare_subject(
     job: tuple[str, Sequence[Recipe]], space: Space, smoothing_fwhm: float | None, standardize: bool, store: Cache
 ) -> None:
-    """Put a subject's `Scan.cache` in the store under its key, unless it is there.
-
-    The entry also holds `baseline`, the median voxel's mean before cleaning in the data's units, and `faults`: how many
-    voxels were not finite, how many were constant, and the ratio between the runs' largest and smallest gains.
-    `corrupt` has a boolean for every frame, and `checksums` a number for each run.
-    """
+    """Put a subject's `Scan.cache` and `ReadingLog` in the store under its key, unless they are there."""
     key, recipes = job
     store.require_access()
     if store.holds_intact(key):
@@ -100,17 +111,21 @@ def prepare_subject(
         if blur:
             smooth(part, usable, blur)
     checkpoint()
-    arrays = compress(Y, standardize)
-    sizes = stored_sizes * abs(slopes)
-    arrays["scale"] = (arrays["scale"] * np.median(sizes)).astype(arrays["scale"].dtype)
-    arrays["baseline"] = np.mean(np.median(means[:, usable], axis=1) * np.median(sizes) / sizes, keepdims=True)
-    arrays["dvars"][starts] = 0
-    arrays["unsettled"] = np.concatenate([np.arange(length) < count for length, count in zip(lengths, unsettled)])
-    arrays["corrupt"] = np.concatenate([run.corrupt for run in runs])
-    arrays["checksums"] = np.array([run.checksum for run in runs])
-    broken = np.count_nonzero(np.isnan(energies).any(0))
-    arrays["faults"] = np.array([broken, np.count_nonzero(~usable) - broken, sizes.max() / sizes.min()])
-    store.add(key, arrays)
+    compressed, sizes = compress(Y, standardize), stored_sizes * abs(slopes)
+    compressed.dvars[starts] = 0
+    broken = np.isnan(energies).any(0).sum()
+    arrays = {
+        "Y": Y,
+        "scale": (compressed.voxel_scale * np.median(sizes)).astype(np.float32),
+        "F": compressed.eigenvectors,
+        "power": compressed.eigenvalues,
+        "dvars": compressed.dvars,
+        "unsettled": np.concatenate([np.arange(length) < count for length, count in zip(lengths, unsettled)]),
+    }
+    corrupt, checksums = np.concatenate([run.corrupt for run in runs]), np.array([run.checksum for run in runs])
+    baseline = np.mean(np.median(means[:, usable], axis=1) * np.median(sizes) / sizes)
+    log = ReadingLog(corrupt, checksums, sizes, baseline, broken, np.sum(~usable) - broken)
+    store.add(key, arrays | log._asdict())
 
 
 def _read_and_clean(recipe: Recipe, space: Space, Y: Array) -> _CleanedRun:
@@ -197,5 +212,5 @@ def _digest(parts: list[Any]) -> str:
 def _code_digest() -> str:
     """The code itself counts, since a checkout changes without changing its version."""
     package = Path(__file__).parents[1]
-    sources = [*sorted((package / "inputs").rglob("*.py")), package / "arrays.py", package / "layers/compression.py"]
+    sources = sorted(path for name in ("compute", "inputs", "preprocessing") for path in (package / name).rglob("*.py"))
     return _digest([__version__, *(source.read_bytes() for source in sources)])

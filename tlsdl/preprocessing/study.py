@@ -1,10 +1,10 @@
 """From what the user gives to cleaned scans. `open_study` makes the cheap checks, and `prepare` reads the data."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 from os import PathLike
 from typing import Any
 
@@ -19,8 +19,9 @@ from tlsdl.errors import InputError, listing
 from tlsdl.inputs.masking import describe_space, find_space, require_one_space
 from tlsdl.inputs.spaces import Space
 from tlsdl.inputs.subjects import open_subjects, own_mesh
+from tlsdl.notes import Note, on_subjects
 from tlsdl.preprocessing.planning import Plan, common_t_r, plan_notes, plan_runs, resolve_cleaning
-from tlsdl.preprocessing.preparation import cache_keys, prepare_subject
+from tlsdl.preprocessing.preparation import ReadingLog, cache_keys, prepare_subject
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Prepared:
 
     name: str
     scan: Scan
+    log: ReadingLog
     frames: pd.DataFrame
     events: pd.DataFrame | None
     temporary: bool
@@ -41,7 +43,7 @@ class Prepared:
     def release(self) -> None:
         """Free the cleaned run once this subject is done. The others' results then take its room."""
         if self.temporary:
-            del self.scan.cache["Y"]
+            self.scan.free_data()
 
 
 class Study:
@@ -55,7 +57,7 @@ class Study:
     """
 
     def __init__(
-        self, space: Space, names: list[str], plans: list[list[Plan]], cleaning: dict[str, Any], notes: list[str]
+        self, space: Space, names: list[str], plans: list[list[Plan]], cleaning: dict[str, Any], notes: list[Note]
     ) -> None:
         self.space, self.names, self.cleaning, self.notes = space, names, cleaning, notes
         self._plans = plans
@@ -99,23 +101,20 @@ class Study:
             task = partial(prepare_subject, space=self.space, store=cache, **options)
             for _ in workers.map(task, list(zip(keys, recipes)), "Reading"):
                 pass
-            self._note_faults([cache[key] for key in keys])
-            for inputs, key in zip(self.inputs, keys):
-                inputs["checksums"] = cache[key]["checksums"].tolist()
-            yield [self._prepared(at, cache[key], scratch[at], work_dir is None) for at, key in enumerate(keys)]
+            prepared = [self._prepared(at, cache[key], scratch[at], work_dir is None) for at, key in enumerate(keys)]
+            for inputs, person in zip(self.inputs, prepared):
+                inputs["checksums"] = person.log.checksums.tolist()
+            self.notes += [note for note in _reading_notes(prepared, self.space.size) if note not in self.notes]
+            yield prepared
 
     def _prepared(self, index: int, cache: ArrayStore, scratch: ArrayStore, temporary: bool) -> Prepared:
-        lengths = [len(plan.recipe.kept) for plan in self._plans[index]]
-        plans = list(map(Plan.without, self._plans[index], np.split(cache["corrupt"], np.cumsum(lengths)[:-1])))
+        log, lengths = ReadingLog.of(cache), [len(plan.recipe.kept) for plan in self._plans[index]]
+        plans = list(map(Plan.without, self._plans[index], np.split(log.corrupt, np.cumsum(lengths)[:-1])))
         run, frame = np.repeat(np.arange(len(plans)), lengths), np.concatenate([np.arange(n) for n in lengths])
         kept = np.concatenate([plan.recipe.kept for plan in plans])
         columns = {"run": run, "frame": frame, "censored": ~kept}
-        if any(plan.displacement is not None for plan in plans):
-            known = [
-                np.full(n, np.nan) if plan.displacement is None else plan.displacement
-                for plan, n in zip(plans, lengths)
-            ]
-            columns["framewise_displacement"] = np.concatenate(known)
+        if np.isfinite(displacement := np.concatenate([plan.displacement for plan in plans])).any():
+            columns["framewise_displacement"] = displacement
         regressors = None
         if any(plan.design is not None for plan in plans):
             regressors = np.zeros((np.count_nonzero(kept), len(self.conditions)))
@@ -127,42 +126,33 @@ class Study:
         events = pd.concat(tables, ignore_index=True)[["run", "onset", "duration", "trial_type"]] if tables else None
         dof = sum(plan.dof for plan in plans)
         scan = Scan(index, cache, scratch, run[kept], frame[kept], dof, common_t_r(plans), regressors)
-        return Prepared(self.names[index], scan, pd.DataFrame(columns), events, temporary)
+        return Prepared(self.names[index], scan, log, pd.DataFrame(columns), events, temporary)
 
-    def _note_faults(self, caches: list[ArrayStore]) -> None:
-        """From what `prepare_subject` shelved."""
-        faults, notes = np.array([cache["faults"] for cache in caches]), []
-        for counts, fault in (faults[:, 0], "hold NaN or infinity"), (faults[:, 1], "are constant"):
-            if counts.any():
-                notes.append(
-                    f"In {np.count_nonzero(counts)} of {len(counts)} subjects, some voxels {fault} (at most "
-                    f"{counts.max():,.0f} of {self.space.size:,}, in {self.names[counts.argmax()]}). "
-                    "They are zero in those subjects' maps."
-                )
-        if uneven := [name for name, ratio in zip(self.names, faults[:, 2]) if ratio > 2]:
-            notes.append(
-                f"The runs of {listing(uneven)} differ in size by up to {faults[:, 2].max():.3g} times, "
-                "and were brought to one gain."
-            )
-        if spoiled := {
-            name: cache["corrupt"].sum() for name, cache in zip(self.names, caches) if cache["corrupt"].any()
-        }:
-            where = listing(f"{count} in {name}" for name, count in spoiled.items())
-            notes.append(
-                f"Volumes that are blank, cut short, or far dimmer or brighter than the rest were censored: {where}."
-            )
-        if early := [name for name, cache in zip(self.names, caches) if cache["unsettled"].any()]:
-            notes.append(
-                f"The signal had not settled in the first frames of {listing(early)}. They were regressed out, and "
-                "count as outliers."
-            )
-        spectra = pd.Index([cache["power"].tobytes() for cache in caches])
-        if copies := list(compress(self.names, spectra.duplicated(keep=False))):
-            notes.append(
-                f"Some subjects have the very same data: {listing(copies)}. Their noise then looks like a shared "
-                "network, and tests count them twice. Remove the copies."
-            )
-        self.notes += [note for note in notes if note not in self.notes]
+
+def _reading_notes(people: list[Prepared], n_voxels: int) -> list[Note]:
+    def those(concerns: Callable[[Prepared], Any]) -> list[str]:
+        return [person.name for person in people if concerns(person)]
+
+    notes = []
+    for field, fault in ("n_broken", "hold NaN or infinity"), ("n_constant", "are constant"):
+        most = max(getattr(person.log, field) for person in people)
+        sentence = f"Some voxels {fault} (at most {most:,} of {n_voxels:,}), and are zero in the maps of {{names}}."
+        notes += on_subjects("unusable-voxels", sentence, [each.name for each in people if getattr(each.log, field)])
+    sentence = "The runs of {names} differ in size by over two times, and were brought to one gain."
+    notes += on_subjects("uneven-gain", sentence, those(lambda each: each.log.gains.max() > 2 * each.log.gains.min()))
+    counts = listing(f"{person.log.corrupt.sum()} in {person.name}" for person in people if person.log.corrupt.any())
+    sentence = f"Volumes that are blank, cut short, or far dimmer or brighter than the rest were censored: {counts}."
+    notes += on_subjects("corrupt-volumes", sentence, those(lambda each: each.log.corrupt.any()))
+    sentence = (
+        "The signal had not settled in the first frames of {names}. They were regressed out, and count as outliers."
+    )
+    notes += on_subjects("unsettled", sentence, those(lambda each: each.scan.unsettled.any()))
+    spectra = Counter(person.scan.eigenvalues.tobytes() for person in people)
+    sentence = (
+        "Some subjects have the very same data: {names}. Their noise then looks like a shared network, and tests count "
+        "them twice. Remove the copies."
+    )
+    return notes + on_subjects("copies", sentence, those(lambda each: spectra[each.scan.eigenvalues.tobytes()] > 1))
 
 
 def open_study(
@@ -172,44 +162,27 @@ def open_study(
     mesh: Any = None,
     names: Sequence[str] | None = None,
     t_r: Any = None,
-    smoothing_fwhm: float | None = None,
-    high_pass: float | str | None = "auto",
-    low_pass_fwhm: float | str | None = "auto",
-    standardize: bool | str = "auto",
     confounds: Any = None,
-    confound_strategy: Any = None,
-    dummy_frames: int = 0,
     censor: Any = None,
-    max_displacement: float | None = None,
     events: Any = None,
-    convolve: bool = True,
     space: Space | None = None,
     workers: Workers,
+    **cleaning: Any,
 ) -> Study:
     """Check the runs' headers, the tables and the options, and find the mask. docs/inputs.md describes each option."""
-    roster = open_subjects(runs, names)
+    subjects = open_subjects(runs, names)
     mesh = own_mesh(runs) if mesh is None and space is None else mesh
-    cleaning = resolve_cleaning(
-        roster.runs,
-        high_pass=high_pass,
-        low_pass_fwhm=low_pass_fwhm,
-        standardize=standardize,
-        smoothing_fwhm=smoothing_fwhm,
-        confound_strategy=confound_strategy,
-        dummy_frames=dummy_frames,
-        max_displacement=max_displacement,
-        convolve=convolve,
-    )
-    plans = plan_runs(roster, cleaning, t_r, confounds, censor, events)
-    notes = plan_notes(roster.names, plans)
+    cleaning = resolve_cleaning(subjects.runs, cleaning)
+    plans = plan_runs(subjects, cleaning, t_r, confounds, censor, events)
+    notes = plan_notes(subjects.names, plans)
     if space is None:
-        space = find_space(roster.runs, mask, mesh, workers, notes)
+        space = find_space(subjects.runs, mask, mesh, workers, notes)
     elif mask is not None or mesh is not None:
         raise InputError("New runs are read with the fit's own mask and mesh. Leave those options out.")
     else:
-        require_one_space(roster.runs, space, f"the fit was made on {describe_space(space)}", workers, notes)
+        require_one_space(subjects.runs, space, f"the fit was made on {describe_space(space)}", workers, notes)
     if cleaning["smoothing_fwhm"]:
         space.smoother(cleaning["smoothing_fwhm"])  # Refuses now, if it is going to.
         if space.spacing is None:
-            notes.append("The mask has no voxel size, so smoothing_fwhm was taken to be in voxels.")
-    return Study(space, roster.names, plans, cleaning, notes)
+            notes.append(Note("The mask has no voxel size, so smoothing_fwhm was taken to be in voxels.", "smoothing"))
+    return Study(space, subjects.names, plans, cleaning, notes)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from scipy.special import ndtri
 from tlsdl.compute.arrays import Array, correlate, divide, unit
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.spaces import Grid, Space
-from tlsdl.results.records import Result
+from tlsdl.notes import as_note
+from tlsdl.results.records import ResultRecord
 from tlsdl.stats.networks import usable_rows
 from tlsdl.stats.task import fit_design, has_task
 
@@ -24,7 +26,7 @@ _SPATIAL_LEVEL, _TEMPORAL_LEVEL = 0.05, 0.01
 _COPIES, _SAMPLE = 300, 3000
 
 
-def label(result: Result, templates: Any = None, *, task: bool = True) -> pd.DataFrame:
+def label(result: ResultRecord, templates: Any = None, *, task: bool = True) -> pd.DataFrame:
     """Name a result's components in place, without moving them, and return `result.priors`.
 
     `templates` are what `tlsdl.fit` takes as `spatial_priors`. With `task`, the conditions of the fit's `events` are
@@ -38,6 +40,23 @@ def label(result: Result, templates: Any = None, *, task: bool = True) -> pd.Dat
     if task:
         name_by_task(result)
     return result.priors
+
+
+def name_after_priors(result: ResultRecord, templates: Array, names: Sequence[str], fixed: bool) -> ResultRecord:
+    """The components of a `fixed` model are its templates. Otherwise those that support one come first, in its name."""
+    if fixed:
+        result.components["name"] = list(names)
+        return result
+    priors, numbers = (
+        match_templates(result.group.dense_maps, templates, names, result.space),
+        result.components["name"],
+    )
+    supported = priors[priors["supported"]]
+    order = np.array([*supported["component"], *numbers.index.difference(supported["component"])], int)
+    priors["component"] = np.where(priors["component"] >= 0, np.argsort(order)[priors["component"]], -1)
+    result = replace(result.reordered(order), priors=priors)
+    result.components["name"] = [*supported["name"], *numbers[len(supported) :]]
+    return result
 
 
 def match_templates(maps: Array, templates: Array, names: Sequence[str], space: Space | None = None) -> pd.DataFrame:
@@ -86,7 +105,7 @@ def _mutual_likeness(maps: Array) -> float:
     return float(np.median(abs(correlate(found, found) - np.eye(len(found))).max(1))) if len(found) else 0.0
 
 
-def name_by_task(result: Result) -> None:
+def name_by_task(result: ResultRecord) -> None:
     """Add a row to `result.priors` for each condition, and name the components that follow a supported one.
 
     Support is the subjects' mean correlation between the condition and the component's raw time course. An activated
@@ -100,7 +119,7 @@ def name_by_task(result: Result) -> None:
     _record(result, _table(conditions, "temporal", np.where(support != 0, best, -1), support, supported))
 
 
-def _task_evidence(result: Result) -> tuple[list[str], Array, Array]:
+def _task_evidence(result: ResultRecord) -> tuple[list[str], Array, Array]:
     """Conditions × components: the mean correlation, and the subjects' combined z."""
     size = int(result.quality["frames"].max())
     conditions: list[str] = []
@@ -130,7 +149,7 @@ def _table(names: Sequence[str], kind: str, component: Array, support: Array, su
     )
 
 
-def _record(result: Result, found: pd.DataFrame) -> None:
+def _record(result: ResultRecord, found: pd.DataFrame) -> None:
     earlier = result.priors[~(result.priors["name"].isin(found["name"]) & result.priors["kind"].isin(found["kind"]))]
     result.priors = pd.concat([earlier, found], ignore_index=True) if len(earlier) else found
     names = list(result.components["name"])
@@ -140,6 +159,5 @@ def _record(result: Result, found: pd.DataFrame) -> None:
         name = listing(followed, most=3)
         if re.fullmatch(r"component \d+", names[row]):
             names[row] = f"{name} ({names[row]})" if name in names else name
-    renamed = dict(zip(result.components["name"], names))
-    result.notes = [re.sub(r"component \d+", lambda old: renamed.get(old[0], old[0]), note) for note in result.notes]
+    result.notes = [as_note(note).renamed(names) for note in result.notes]
     result.components["name"] = names

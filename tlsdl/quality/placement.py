@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tlsdl.compute.arrays import Array, descending_eigh, divide
+from tlsdl.compute.arrays import Array, divide, orthonormal, unit
+from tlsdl.inputs.spaces import Grid, Space
 
 _SAMPLE = 4000
 _SHIFTS = (0.06, 0.12)  # Shares of the head's width: about 10 and 20 mm.
@@ -16,14 +17,15 @@ class Placements:
 
     names: list[str]
     voxels: Array
-    bases: Array
+    bases: list[Array]
 
     @classmethod
-    def of(cls, maps: Array, mask: Array | None) -> "Placements":
-        """`mask` is the grid that the maps' columns fill, if there is one."""
+    def of(cls, maps: Array, space: Space) -> "Placements":
+        maps = unit(maps.astype(np.float32), 1)
         voxels = np.sort(np.random.default_rng(0).permutation(maps.shape[1])[:_SAMPLE])
         names, variants = ["as it is"], [maps[:, voxels]]
-        if mask is not None:
+        if isinstance(space, Grid):
+            mask = space.mask
             places, column = np.argwhere(mask), np.full(mask.shape, -1)
             column[mask] = np.arange(len(places))
             for axis in np.flatnonzero(np.ptp(places, axis=0) > 4):
@@ -38,13 +40,14 @@ class Placements:
                     source = column[tuple(moved.T)]
                     names.append(f"{name} along axis {axis + 1} of the grid")
                     variants.append(maps[:, source] * (source >= 0))
-        return cls(names, voxels, np.array([_orthonormal(variant) for variant in variants]))
+        return cls(names, voxels, list(map(orthonormal, variants)))
 
     def explained(self, Y: Array) -> Array:
         """For each placement, the share of Y's variance that the maps explain."""
         sample = Y.take(self.voxels, 1)
-        overlap = (self.bases.reshape(-1, len(self.voxels)) @ sample.T).reshape(len(self.names), -1)
-        return np.einsum("pi,pi->p", overlap, overlap) / max(float(np.vdot(sample, sample)), 1e-30)
+        return np.array([np.square(basis @ sample.T).sum() for basis in self.bases]) / max(
+            float(np.vdot(sample, sample)), 1e-30
+        )
 
     def misplaced(self, explained: Array) -> list[str]:
         """For each row of `explained` (one a subject), how the scan seems to have been moved, or an empty string."""
@@ -54,8 +57,3 @@ class Placements:
         unusual = (ratio > 0.92) & (excess > np.maximum(6 * np.median(abs(excess), 0), 0.07))
         suspect = ((ratio > 1.03) | unusual) * ratio
         return [self.names[row.argmax()] if row.any() else "" for row in suspect]
-
-
-def _orthonormal(maps: Array) -> Array:
-    power, vectors = descending_eigh(maps @ maps.T)
-    return (vectors / np.sqrt(np.where(power > 1e-6 * power[0], power, np.inf))).T.astype(np.float32) @ maps

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from tlsdl.errors import listing
-from tlsdl.results.records import Result
+from tlsdl.results.records import ResultRecord
 from tlsdl.version import __version__
 
 # The paragraph cites these as [@key], and they are numbered in order of appearance.
@@ -48,7 +48,7 @@ class Methods(NamedTuple):
     references: list[str]
 
 
-def describe_methods(result: Result) -> Methods:
+def describe_methods(result: ResultRecord) -> Methods:
     paragraph = " ".join(filter(None, [_data(result), *_cleaning(result), *_fit(result), _outputs(result)]))
     cited = sorted(
         (key for key in _REFERENCES if f"[@{key}]" in paragraph), key=lambda key: paragraph.index(f"[@{key}]")
@@ -58,7 +58,7 @@ def describe_methods(result: Result) -> Methods:
     return Methods(paragraph, [_REFERENCES[key] for key in cited])
 
 
-def list_settings(result: Result) -> dict[str, dict[str, str]]:
+def list_settings(result: ResultRecord) -> dict[str, dict[str, str]]:
     """Every setting but the list of files, by topic, as text."""
     settings = result.settings
     confounds = [name for subject in settings["inputs"] for run in subject.get("confound_names", []) for name in run]
@@ -71,7 +71,7 @@ def list_settings(result: Result) -> dict[str, dict[str, str]]:
     return {topic: {name: _text(value) for name, value in own.items()} for topic, own in topics.items() if own}
 
 
-def _data(result: Result) -> str:
+def _data(result: ResultRecord) -> str:
     inputs = result.settings["inputs"]
     t_rs = [t_r for subject in inputs for t_r in subject["t_r"]]
     timing = f"; repetition time {_span(t_rs)} s" if all(t_rs) else ""
@@ -83,7 +83,7 @@ def _data(result: Result) -> str:
     )
 
 
-def _cleaning(result: Result) -> list[str]:
+def _cleaning(result: ResultRecord) -> list[str]:
     cleaning, quality = result.settings["cleaning"], result.quality
     confounds = [count for subject in result.settings["inputs"] for count in subject["confounds"]]
     sentences, removed = [], []
@@ -112,7 +112,7 @@ def _cleaning(result: Result) -> list[str]:
     return sentences
 
 
-def _fit(result: Result) -> list[str]:
+def _fit(result: ResultRecord) -> list[str]:
     settings, found = result.settings, int((result.components["prevalence"] > 0).sum())
     method = _METHODS.get(settings["method"].lower(), f"the {settings['method']} method")
     used = settings["method_settings"] | settings["learned"]
@@ -133,7 +133,7 @@ def _fit(result: Result) -> list[str]:
     return sentences
 
 
-def _outputs(result: Result) -> str:
+def _outputs(result: ResultRecord) -> str:
     outliers = result.quality["outliers"].sum()
     return (
         (f"The method flagged {_share(outliers, result)} as outliers. " if outliers else "")
@@ -146,7 +146,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _share(frames: int, result: Result) -> str:
+def _share(frames: int, result: ResultRecord) -> str:
     total = result.quality["frames"].sum()
     return f"{frames:,} of {total:,} frames ({frames / total:.1%})"
 

@@ -13,28 +13,28 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from tlsdl.compute.arrays import Array
 from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError
+from tlsdl.notes import as_note
 from tlsdl.plotting import colours
 from tlsdl.plotting.scenes import Scene, scene_of
 from tlsdl.plotting.views import View, compose, relative
 from tlsdl.quality import measures
-from tlsdl.report.attention import needs_attention, scan_warnings
 from tlsdl.report.encoding import figure, packed, rounded
 from tlsdl.report.methods import describe_methods, list_settings
-from tlsdl.report.summaries import TILE, TILES_ACROSS, Visit, Visitor, pack_courses
-from tlsdl.results.records import Result
+from tlsdl.report.summaries import TILE, TILES_ACROSS, SubjectSummary, Summariser, pack_courses
+from tlsdl.results.records import ResultRecord
 from tlsdl.stats.networks import common_units
 from tlsdl.version import __version__
 
 
-class _Portrait(NamedTuple):
-    glance: dict[str, Any]
-    survey: dict[str, Any] | None
+class _MapFigures(NamedTuple):
+    best_views: dict[str, Any]
+    axial_views: dict[str, Any] | None
     key: View
     end: float  # Of the colour scale, in the data's units.
     place: Array | None  # Of the peak, in mm.
 
 
-def write_report(result: Result, path: str | PathLike[str]) -> Path:
+def write_report(result: ResultRecord, path: str | PathLike[str]) -> Path:
     """Write the page to `path`, or to report.html in it if it is a folder. An earlier file is replaced at once."""
     path = Path(path).expanduser()
     path = path / "report.html" if path.is_dir() else path
@@ -54,21 +54,19 @@ def write_report(result: Result, path: str | PathLike[str]) -> Path:
     return path
 
 
-def _render(result: Result) -> str:
+def _render(result: ResultRecord) -> str:
     scene = scene_of(result.space)
     with Workers(result.settings.get("n_jobs")) as workers:
-        portraits = list(workers.map(partial(_portray, scene), result.group.maps, "Maps"))
-        visitor = Visitor(result, [portrait.key for portrait in portraits])
+        figures = list(workers.map(partial(_draw_map, scene), result.group.maps, "Maps"))
+        summariser = Summariser(result, [drawn.key for drawn in figures])
         workers.item_bytes = 5 * result.group.maps.nbytes
-        visits = list(workers.map(visitor, range(len(result.subjects)), "Subjects"))
-    networks = _network_table(result, visits)
+        summaries = list(workers.map(summariser, range(len(result.subjects)), "Subjects"))
+    networks = _network_table(result, summaries)
     people = result.quality.reset_index(drop=True).assign(
-        noise_match=measures.noise_match([visit.noise_pattern for visit in visits]),
-        motion=[visit.mean_motion for visit in visits],
-        screened=[visit.screened for visit in visits],
-        networks=[np.isfinite(visit.amplitudes).sum() for visit in visits],
+        motion=[summary.mean_motion for summary in summaries],
+        screened=[summary.screened for summary in summaries],
+        networks=[np.isfinite(summary.amplitudes).sum() for summary in summaries],
     )
-    people["warning"] = scan_warnings(people)
     templates = Environment(
         loader=PackageLoader("tlsdl.report", "assets"),
         autoescape=True,
@@ -84,40 +82,41 @@ def _render(result: Result) -> str:
         map_scale=", ".join(f"#{bytes(colour).hex()}" for colour in colours.map_scale()[np.r_[:127:9, 128:255:9]]),
         colours=colours,
         networks=networks,
-        several_conditions=len({name for visit in visits for name in visit.task}) > 1,
-        portraits=portraits,
+        several_conditions=len({name for summary in summaries for name in summary.task}) > 1,
+        figures=figures,
         people=people,
-        visitor=visitor,
-        attention=needs_attention(result, networks, people),
+        summariser=summariser,
+        attention=list(map(as_note, result.notes)),
+        positions={name: position for position, name in enumerate(result.subjects.names)},
         methods=describe_methods(result),
         settings=list_settings(result),
-        data=_script_data(result, networks, people, portraits, visits),
+        data=_script_data(result, networks, people, figures, summaries),
     )
 
 
-def _portray(scene: Scene, values: Array) -> _Portrait:
+def _draw_map(scene: Scene, values: Array) -> _MapFigures:
     row, end = relative(values)
-    glance, survey = scene.glance(row), scene.survey()
-    return _Portrait(
-        figure(compose(glance, row)),
-        figure(compose(survey, row)) if survey and end else None,
-        scene.key(glance, row),
+    best_views, axial_views = scene.best_views(row), scene.axial_views()
+    return _MapFigures(
+        figure(compose(best_views, row)),
+        figure(compose(axial_views, row)) if axial_views and end else None,
+        scene.key(best_views, row),
         end,
         scene.peak(row) if end else None,
     )
 
 
-def _network_table(result: Result, visits: list[Visit]) -> pd.DataFrame:
+def _network_table(result: ResultRecord, summaries: list[SubjectSummary]) -> pd.DataFrame:
     """`result.components`, with how many people have each, and its correlations with motion and the best condition."""
     table = result.components.reset_index(drop=True).assign(
-        people=np.isfinite([visit.amplitudes for visit in visits]).sum(0),
-        motion=measures.mean_correlation([visit.motion for visit in visits]),
+        people=np.isfinite([summary.amplitudes for summary in summaries]).sum(0),
+        motion=measures.mean_correlation([summary.motion for summary in summaries]),
         task=np.nan,
         condition="",
     )
-    if conditions := list(dict.fromkeys(name for visit in visits for name in visit.task)):
+    if conditions := list(dict.fromkeys(name for summary in summaries for name in summary.task)):
         r = np.array(
-            [measures.mean_correlation([v.task[name] for v in visits if name in v.task]) for name in conditions]
+            [measures.mean_correlation([v.task[name] for v in summaries if name in v.task]) for name in conditions]
         )
         best = np.nan_to_num(abs(r)).argmax(0)
         table["task"], table["condition"] = r[best, np.arange(len(table))], [conditions[row] for row in best]
@@ -125,21 +124,27 @@ def _network_table(result: Result, visits: list[Visit]) -> pd.DataFrame:
 
 
 def _script_data(
-    result: Result, networks: pd.DataFrame, people: pd.DataFrame, portraits: list[_Portrait], visits: list[Visit]
+    result: ResultRecord,
+    networks: pd.DataFrame,
+    people: pd.DataFrame,
+    figures: list[_MapFigures],
+    summaries: list[SubjectSummary],
 ) -> dict[str, Any]:
-    spectrum = measures.pooled_spectrum([visit.power for visit in visits], [visit.t_r for visit in visits])
+    spectrum = measures.pooled_spectrum(
+        [summary.power for summary in summaries], [summary.t_r for summary in summaries]
+    )
     units, factors = common_units(result)
-    amplitudes = np.array([visit.amplitudes for visit in visits]) * factors[:, None]
-    similarity = np.array([visit.similarity for visit in visits])
-    shared = result.group.time_courses if len(visits) > 1 else None
+    amplitudes = np.array([summary.amplitudes for summary in summaries]) * factors[:, None]
+    similarity = np.array([summary.similarity for summary in summaries])
+    shared = result.group.time_courses if len(summaries) > 1 else None
     return {
         "networks": [
             {
                 "name": network.name,
                 "found": bool(network.people),
                 "condition": network.condition,
-                "sides": portraits[row].key.sides,
-                "view": portraits[row].key.caption,
+                "sides": figures[row].key.sides,
+                "view": figures[row].key.caption,
                 "spectrum": packed(100 * spectrum.quartiles[:, row]),
                 "amplitudes": packed(amplitudes[:, row]),
                 "similarity": packed(similarity[:, row], 1),
@@ -147,7 +152,8 @@ def _script_data(
             for row, network in enumerate(networks.itertuples())
         ],
         "subjects": [
-            {"name": row.name, "warning": row.warning, **visit.drawn} for row, visit in zip(people.itertuples(), visits)
+            {"name": row.name, "warning": row.warning, **summary.drawn}
+            for row, summary in zip(people.itertuples(), summaries)
         ],
         "explained": rounded(100 * people["variance_explained"]),
         "noiseMatch": rounded(people["noise_match"]),
@@ -155,7 +161,7 @@ def _script_data(
         "frequencies": rounded(spectrum.frequencies),
         "frequencyUnit": spectrum.unit,
         "amplitudeUnit": measures.UNITS[units],
-        "connectivity": packed(measures.mean_correlation([visit.connectivity for visit in visits])),
+        "connectivity": packed(measures.mean_correlation([summary.connectivity for summary in summaries])),
         "convergence": [rounded(outcome.history) for outcome in result.convergence.values()],
         "tile": {"size": TILE, "across": TILES_ACROSS},
         "colours": {"conditions": colours.CONDITIONS, "correlations": colours.CORRELATIONS},

@@ -1,4 +1,4 @@
-"""Everything that the page needs from a subject, taken in one visit, and in a size that a large cohort can afford."""
+"""Everything that the page needs from a subject, taken in one pass, and in a size that a large cohort can afford."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from tlsdl.compute.arrays import Array
 from tlsdl.plotting.views import View, relative
 from tlsdl.quality import measures
 from tlsdl.report.encoding import image_uri, packed
-from tlsdl.results.records import Result, Subject
+from tlsdl.results.records import ResultRecord, Subject
 from tlsdl.stats.networks import subject_connectivity
 
 TILE = 104  # Pixels on each side of one person's small map...
@@ -25,10 +25,9 @@ _MOST_SHEETS = 24
 
 
 @dataclass(frozen=True)
-class Visit:
+class SubjectSummary:
     amplitudes: Array
     similarity: Array
-    noise_pattern: Array
     power: Array
     t_r: float | None
     connectivity: Array  # Full below the diagonal, partial above.
@@ -39,10 +38,10 @@ class Visit:
     drawn: dict[str, Any]  # For the page's script.
 
 
-class Visitor:
+class Summariser:
     """Call it with a subject's position. `keys` has the view in which each network is compared between people."""
 
-    def __init__(self, result: Result, keys: list[View]) -> None:
+    def __init__(self, result: ResultRecord, keys: list[View]) -> None:
         self._subjects, self._group = result.subjects, result.group
         self._keys = [key.shrunk(TILE) for key in keys]
         quality = result.quality.reset_index(drop=True)
@@ -50,7 +49,7 @@ class Visitor:
         self.with_maps = _choose(quality.loc[self.with_courses], min(MOST_TILES // len(keys), _MOST_SHEETS))
         self._points = max(MOST_TRACE_POINTS // len(quality), 50)
 
-    def __call__(self, index: int) -> Visit:
+    def __call__(self, index: int) -> SubjectSummary:
         subject = self._subjects[index]
         drawn = self._traces(subject)
         if index in self.with_courses:
@@ -58,10 +57,9 @@ class Visitor:
         if index in self.with_maps:
             drawn["sheets"] = {"raw": self._sheet(subject.raw_maps), "denoised": self._sheet(subject.maps)}
         full, partial = (subject_connectivity(subject, kind) for kind in ("full", "partial"))
-        return Visit(
+        return SubjectSummary(
             amplitudes=np.where(subject.present, subject.amplitudes, np.nan),
             similarity=measures.similarity(subject, self._group),
-            noise_pattern=measures.noise_pattern(subject),
             power=measures.power(subject),
             t_r=subject.t_r,
             connectivity=(np.tril(full, -1) + np.triu(partial, 1)).astype(np.float32),

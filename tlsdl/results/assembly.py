@@ -1,6 +1,6 @@
 """Turn any method's decomposition into a result: one order, one sign, one scale, and the raw outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.cohort import Cohort, Decomposition
+from tlsdl.cohort import Cohort, Decomposition, StoredArray, time_index
 from tlsdl.compute.arrays import Array, divide, lengths
-from tlsdl.inputs.spaces import Grid
 from tlsdl.layers.subject.courses import beyond_chance
 from tlsdl.preprocessing.study import Prepared, Study
-from tlsdl.quality.checks import remarks, scan_warnings
-from tlsdl.results.recording import Reference, Summary, record
-from tlsdl.results.records import Group, Result, Subject, Subjects
+from tlsdl.results.recording import RecordedSubject, Reference, record
+from tlsdl.results.records import Group, LazySubject, ResultRecord, Subject, Subjects
 
 _PRIOR_COLUMNS = {"name": str, "kind": str, "component": int, "support": float, "supported": bool}
 
@@ -26,85 +24,68 @@ def assemble(
     cohort: Cohort,
     decomposition: Decomposition,
     settings: dict[str, Any],
-    templates: tuple[Array, list[str]] | None,
+    explain: Callable[[Array], Array],
     fixed: bool,
-) -> Result:
-    """Components of a `fixed` model keep their order, signs and names (those of `templates`)."""
+) -> tuple[ResultRecord, Array]:
+    """The result, and what `explain` gives for each scan's data: first, the share that the group's maps explain.
+
+    Components of a `fixed` model keep their order and signs.
+    """
     K1 = settings["K1"]
     sparse, dense = (_padded(maps.astype(np.float32), K1) for maps in (decomposition.maps, decomposition.dense_maps))
     signs = np.where((np.einsum("kv,kv,kv->k", dense, dense, dense) < 0) & (not fixed), -1, 1)
     size = divide(signs.astype(np.float32), lengths(dense))[:, None]
     sparse, dense = sparse * size, dense * size
-    grid = study.space.mask if isinstance(study.space, Grid) else None
-    reference = Reference.of(sparse, dense, signs, cohort.neighbours, grid)
 
-    tally = _Tally(cohort.n_voxels, K1)
-    summaries = cohort.map(partial(record, estimate=decomposition.estimate, group=reference), "Subject networks")
-    for summary, person in zip(summaries, prepared):
-        tally.add(summary)
+    task = partial(
+        record, estimate=decomposition.estimate, group=Reference.of(sparse, explain, signs, cohort.neighbours)
+    )
+    subjects = []
+    for subject, person in zip(cohort.map(task, "Subject networks"), prepared):
+        subjects.append(subject)
         person.release()
-    present, explained = np.array(tally.present), np.array(tally.explained)
-    found = present.any(0)
-    variance = np.mean(tally.variance, 0)
-    order = np.arange(K1) if fixed else np.argsort(-variance, kind="stable")
-    names = [f"component {number:0{len(str(K1))}}" for number in range(1, K1 + 1)]
+    present, explained = np.array([each.present for each in subjects]), np.array([each.explained for each in subjects])
+    kept = present.any(0) | fixed
+    amplitudes = abs(np.ma.median(np.ma.array([each.amplitudes for each in subjects], mask=~present), 0).filled(1))
 
-    kept = found | fixed
-    sparse_in_units, dense_in_units = _in_units(sparse, dense, tally.scale(), kept * tally.typical_amplitudes())
-    priors = pd.DataFrame(columns=list(_PRIOR_COLUMNS)).astype(_PRIOR_COLUMNS)
-    if templates is not None and fixed:
-        names = list(templates[1])
-    elif templates is not None:
-        from tlsdl.quality.labelling import match_templates
-
-        priors = match_templates(dense_in_units[order], *templates, study.space)
-        order = order[_supported_first(priors, K1)]
-        names[: priors["supported"].sum()] = priors["name"][priors["supported"]]
-
-    courses = tally.shared_courses()
+    courses = _shared_courses(cohort, subjects)
     if courses is not None and decomposition.time_courses is not None:
         courses = _padded(decomposition.time_courses.T, K1).T * signs
     if courses is not None:
-        courses = _on_every_frame(divide(courses, courses.std(0))[:, order], prepared[0])
+        courses = _on_every_frame(divide(courses, courses.std(0)), prepared[0])
     stability = np.full(K1, np.nan) if decomposition.stability is None else _padded(decomposition.stability, K1)
-    components = pd.DataFrame(
-        {
-            "name": names,
-            "variance": variance[order],
-            "stability": np.where(found, stability, np.nan)[order],
-            "prevalence": present.mean(0)[order],
-            "noise": False,
-        }
-    )
-    quality = pd.DataFrame(
-        {
-            "name": study.names,
-            "frames": [len(person.frames) for person in prepared],
-            "censored": [int(person.frames["censored"].sum()) for person in prepared],
-            "outliers": tally.outliers,
-            "variance_explained": explained[:, 0],
-            "baseline": [float(person.scan.cache["baseline"][0]) for person in prepared],
-            "sd": tally.sd,
-            "warning": scan_warnings(present, explained[:, 0], reference.placements.misplaced(explained)),
-        }
-    )
-    result = Result(
-        group=Group(sparse_in_units[order], dense_in_units[order], courses, (dense.T * kept).T[order]),
-        subjects=Subjects(study.names, _Reader(prepared, study.conditions, order)),
+    components = {
+        "name": "",
+        "variance": np.mean([subject.variance for subject in subjects], 0),
+        "stability": np.where(present.any(0), stability, np.nan),
+        "prevalence": present.mean(0),
+        "noise": False,
+    }
+    quality = {
+        "name": study.names,
+        "frames": [len(person.frames) for person in prepared],
+        "censored": [int(person.frames["censored"].sum()) for person in prepared],
+        "outliers": [int(subject.flagged.sum()) for subject in subjects],
+        "variance_explained": explained[:, 0],
+        "baseline": [float(person.log.baseline) for person in prepared],
+        "sd": [subject.sd for subject in subjects],
+    }
+    result = ResultRecord(
+        group=Group(*_in_units(sparse, dense, _typical_scale(cohort), kept * amplitudes), courses, (dense.T * kept).T),
+        subjects=Subjects(study.names, _Reader(prepared, subjects, study.conditions).open),
         space=study.space,
-        components=components,
-        quality=quality,
-        priors=priors,
-        settings=settings,
+        components=pd.DataFrame(components),
+        quality=pd.DataFrame(quality),
+        priors=pd.DataFrame(columns=list(_PRIOR_COLUMNS)).astype(_PRIOR_COLUMNS),
+        settings=settings | {"cleaning": study.cleaning, "inputs": study.inputs},
         convergence=decomposition.convergence,
         notes=list(study.notes),
     )
-    if settings["temporal_priors"]:
-        from tlsdl.quality.labelling import name_by_task
-
-        name_by_task(result)
-    result.notes += remarks(result, cohort)
-    return result
+    result = result.reordered(
+        np.arange(K1) if fixed else np.argsort(-result.components["variance"].to_numpy(), kind="stable")
+    )
+    result.components["name"] = [f"component {number:0{len(str(K1))}}" for number in range(1, K1 + 1)]
+    return result, explained
 
 
 def _in_units(sparse: Array, dense: Array, scale: Array, amplitudes: Array) -> tuple[Array, Array]:
@@ -114,14 +95,6 @@ def _in_units(sparse: Array, dense: Array, scale: Array, amplitudes: Array) -> t
     for maps in scaled:
         maps *= gain
     return scaled
-
-
-def _supported_first(priors: pd.DataFrame, K1: int) -> Array:
-    """The order that puts supported templates' components in front. The table's rows are renumbered to suit."""
-    first = priors["component"][priors["supported"]].to_list()
-    places = np.array(first + [row for row in range(K1) if row not in first])
-    priors["component"] = np.where(priors["component"] >= 0, np.argsort(places)[priors["component"]], -1)
-    return places
 
 
 def _padded(rows: Array, count: int) -> Array:
@@ -134,83 +107,57 @@ def _on_every_frame(values: Array, person: Prepared) -> Array:
     return full
 
 
-class _Tally:
-    """What the group needs from its subjects, without keeping any of their maps."""
+def _typical_scale(cohort: Cohort) -> Array:
+    """Each voxel's typical factor back to the data's units, whatever each subject's gain."""
+    total, coverage = np.zeros((2, cohort.n_voxels))
+    for scale in (scan.voxel_scale for scan in cohort.scans):
+        total += scale / scale.mean(dtype=float)
+        coverage += scale > 0
+    return divide(total, coverage).astype(np.float32)
 
-    def __init__(self, n_voxels: int, K1: int) -> None:
-        self.present: list[Array] = []
-        self.amplitudes: list[Array] = []
-        self.variance: list[Array] = []
-        self.explained: list[Array] = []
-        self.outliers: list[int] = []
-        self.sd: list[float] = []
-        self._scale, self._coverage = np.zeros((2, n_voxels))
-        self._frames: set[bytes] = set()
-        self._courses: Array = np.zeros((1, K1))
 
-    def add(self, subject: Summary) -> None:
-        self.present.append(subject.present)
-        self.amplitudes.append(subject.amplitudes)
-        self.variance.append(subject.variance)
-        self.explained.append(subject.explained)
-        self.outliers.append(subject.outliers)
-        self.sd.append(subject.sd)
-        self._scale += subject.scale / subject.scale.mean(dtype=float)
-        self._coverage += subject.scale > 0
-        self._frames.add(subject.timing)
-        if len(self._frames) == 1:
-            self._courses = self._courses + subject.time_courses
-
-    def scale(self) -> Array:
-        """Each voxel's typical factor back to the data's units, whatever each subject's gain."""
-        return divide(self._scale, self._coverage).astype(np.float32)
-
-    def typical_amplitudes(self) -> Array:
-        """The median among those who have each network."""
-        return abs(np.ma.median(np.ma.array(self.amplitudes, mask=~np.array(self.present)), 0).filled(1))
-
-    def shared_courses(self) -> Array | None:
-        """The subjects' mean time courses, if any network's are more alike than chance."""
-        if len(self._frames) > 1:
-            return None
-        having = np.sum(self.present, 0)
-        pairs = having * (having - 1)
-        shared = beyond_chance(divide(self._courses.var(0) - having, pairs), self._courses, pairs / 2)
-        return self._courses if len(self.present) == 1 or shared.any() else None
+def _shared_courses(cohort: Cohort, subjects: list[RecordedSubject]) -> Array | None:
+    """The subjects' summed time courses, if their rows are the same moments and any network's are alike."""
+    timings = zip(time_index(cohort.scans), cohort.scans)
+    if len({(moments.tobytes(), round(scan.t_r or 0, 3)) for moments, scan in timings}) > 1:
+        return None
+    total: Any = sum(subject.time_courses.load().astype(float) for subject in subjects)
+    having = np.sum([subject.present for subject in subjects], 0)
+    pairs = having * (having - 1)
+    shared = beyond_chance(divide(total.var(0) - having, pairs), total, pairs / 2)
+    return total if len(subjects) == 1 or shared.any() else None
 
 
 @dataclass(frozen=True)
 class _Reader:
     prepared: Sequence[Prepared]
+    recorded: Sequence[RecordedSubject]
     conditions: list[str]
-    order: Array
 
-    def __call__(self, index: int) -> Subject:
-        person = self.prepared[index]
-        scan, shelf = person.scan, person.scan.scratch
-
-        def courses(name: str) -> Array:
-            return _on_every_frame(shelf[name][:, self.order], person)
-
-        frames = person.frames.copy()
-        frames.insert(3, "outlier", _on_every_frame(shelf["result.flagged"], person))
-        frames.insert(4, "dvars", _on_every_frame(shelf["result.dvars"], person))
-        design = None if scan.regressors is None else _on_every_frame(scan.regressors, person)
-        dof, correlation = shelf["result.residual"]
-        return Subject(
-            name=person.name,
-            maps=shelf["result.maps"][self.order],
-            time_courses=courses("result.time_courses"),
-            raw_maps=shelf["result.raw_maps"][self.order],
-            raw_time_courses=courses("result.raw_time_courses"),
-            outliers=courses("result.outliers") if "result.outliers" in shelf else None,
-            frames=frames,
-            present=shelf["result.present"][self.order],
-            amplitudes=shelf["result.amplitudes"][self.order],
-            residual_sd=np.array(shelf["result.residual_sd"]),
-            residual_dof=int(dof),
-            residual_correlation=None if np.isnan(correlation) else float(correlation),
-            t_r=scan.t_r,
-            events=None if person.events is None else person.events.copy(),
-            design=None if design is None else pd.DataFrame(design, columns=self.conditions),
+    def open(self, index: int) -> Subject:
+        return LazySubject.of(
+            self.prepared[index].name, partial(self._read, self.prepared[index], self.recorded[index])
         )
+
+    def _read(self, person: Prepared, recorded: RecordedSubject, field: str) -> Any:
+        match field:
+            case "t_r":
+                return person.scan.t_r
+            case "events":
+                return None if person.events is None else person.events.copy()
+            case "design":
+                design = person.scan.regressors
+                return (
+                    None if design is None else pd.DataFrame(_on_every_frame(design, person), columns=self.conditions)
+                )
+            case "frames":
+                frames = person.frames.copy()
+                frames.insert(3, "outlier", _on_every_frame(recorded.flagged, person))
+                frames.insert(4, "dvars", _on_every_frame(recorded.dvars, person))
+                return frames
+            case "residual_sd":
+                return recorded.residual_sd.load().copy()
+            case "maps" | "raw_maps":
+                return getattr(recorded, field).load()
+        value = getattr(recorded, field)
+        return _on_every_frame(value.load(), person) if isinstance(value, StoredArray) else value

@@ -23,7 +23,7 @@ from tlsdl.inputs.timeline import find_timeline
 from tlsdl.preprocessing.preparation import checksum
 from tlsdl.results.destination import Destination, write_json
 from tlsdl.results.layout import subject_stems
-from tlsdl.results.records import Result
+from tlsdl.results.records import ResultRecord
 from tlsdl.results.selection import component_rows
 
 _COLUMNS_AT_ONCE = 4096
@@ -31,7 +31,7 @@ Job = tuple[int, int, Run]  # A subject's position in the result, the number of 
 
 
 def denoise(
-    result: Result,
+    result: ResultRecord,
     runs: Any = None,
     components: Sequence[int | str] | None = None,
     folder: str | PathLike[str] = "denoised",
@@ -94,7 +94,7 @@ def denoise(
     return [destination.folder / path.relative_to(staging) for path in written]
 
 
-def _require_fitted(run: Run, result: Result, name: str, number: int) -> None:
+def _require_fitted(run: Run, result: ResultRecord, name: str, number: int) -> None:
     """A file in a fitted run's place must be that run. Another version of it is taken on trust, but no other run is."""
     inputs = _inputs(result)
     own = inputs[name]
@@ -123,7 +123,7 @@ def regress_out(frames: Array, mixing: Array, kept: Array, noise: Sequence[int],
         frames[kept, columns] = block - courses @ weights
 
 
-def _noise_rows(result: Result, components: Sequence[int | str] | None) -> list[int]:
+def _noise_rows(result: ResultRecord, components: Sequence[int | str] | None) -> list[int]:
     marked = np.flatnonzero(result.components["noise"])
     rows = set(component_rows(result, marked if components is None else components))
     if not rows:
@@ -134,32 +134,32 @@ def _noise_rows(result: Result, components: Sequence[int | str] | None) -> list[
     return sorted(rows)
 
 
-def _inputs(result: Result) -> dict[str, dict[str, Any]]:
+def _inputs(result: ResultRecord) -> dict[str, dict[str, Any]]:
     return {person["name"]: person for person in result.settings["inputs"]}
 
 
-def _recorded_files(result: Result) -> dict[tuple[int, int], list[str]]:
+def _recorded_files(result: ResultRecord) -> dict[tuple[int, int], list[str]]:
     inputs = _inputs(result)
     people = enumerate(inputs[name]["files"] for name in result.subjects.names)
     return {(position, number): files for position, runs in people for number, files in enumerate(runs)}
 
 
-def _recorded_jobs(result: Result) -> list[Job]:
+def _recorded_jobs(result: ResultRecord) -> list[Job]:
     recorded = _recorded_files(result)
     if not all(recorded.values()):
         raise InputError("This fit was made on data in memory, so it has no files to denoise. Give the runs again.")
     return [(*place, open_run(files)) for place, files in recorded.items()]
 
 
-def _given_jobs(result: Result, runs: Any) -> list[Job]:
+def _given_jobs(result: ResultRecord, runs: Any) -> list[Job]:
     """Runs are recognised by their paths, else by their subjects' names; only nameless ones go by position."""
-    roster = open_subjects(runs)
+    subjects = open_subjects(runs)
     places = {Path(files[0]).resolve(): place for place, files in _recorded_files(result).items() if files}
-    if all(run.files and run.files[0].resolve() in places for run in roster.runs):
-        return [(*places[run.files[0].resolve()], run) for run in roster.runs]
+    if all(run.files and run.files[0].resolve() in places for run in subjects.runs):
+        return [(*places[run.files[0].resolve()], run) for run in subjects.runs]
     known = [name.removeprefix("sub-") for name in result.subjects.names]
-    given = [name.removeprefix("sub-") for name in roster.names]
-    named = not any(name.startswith(UNNAMED) for name in roster.names)
+    given = [name.removeprefix("sub-") for name in subjects.names]
+    named = not any(name.startswith(UNNAMED) for name in subjects.names)
     if not (set(given) <= set(known) if named else len(given) == len(known)):
         raise InputError(
             f"These runs are of the subjects {listing(given)}, and the result has {listing(known)}. Give the fitted "
@@ -167,13 +167,13 @@ def _given_jobs(result: Result, runs: Any) -> list[Job]:
         )
     positions = map(known.index, given) if named else range(len(known))
     return [
-        (position, number, roster.runs[member])
-        for position, members in zip(positions, roster.members)
+        (position, number, subjects.runs[member])
+        for position, members in zip(positions, subjects.members)
         for number, member in enumerate(members)
     ]
 
 
-def _output_stems(result: Result, jobs: list[Job]) -> list[Path]:
+def _output_stems(result: ResultRecord, jobs: list[Job]) -> list[Path]:
     """BIDS names are kept, with desc-denoised. Other files may all be called the same, and are named by subject."""
     subjects = [Path(stem) for stem in subject_stems(result.subjects.names)]
     own = [

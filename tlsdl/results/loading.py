@@ -3,7 +3,8 @@
 import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,20 @@ from tlsdl.cohort import Convergence
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.bids import read_json
-from tlsdl.inputs.naming import find_names, numbering
 from tlsdl.inputs.participants import loosely
 from tlsdl.inputs.sources import one_path
 from tlsdl.inputs.spaces import Space, load_space
+from tlsdl.notes import Note
 from tlsdl.results import layout
 from tlsdl.results.destination import settle
-from tlsdl.results.records import Group, Result, Subject, Subjects
+from tlsdl.results.migration import upgrade
+from tlsdl.results.records import Group, LazySubject, ResultRecord, Subject, Subjects
 from tlsdl.results.tsv import order_check, read_header, read_matrix, read_table
 
 _SORTED_BY = {"frames": ["run", "frame"], "events": ["run", "onset", "trial_type"]}
 
 
-def load(folder: str | PathLike[str]) -> Result:
-    """The result that `Result.save` or the command line wrote into `folder`, which must stay there while in use."""
+def load(folder: str | PathLike[str]) -> ResultRecord:
     folder = one_path(folder)
     description = _read_manifest(folder)
     with _reading(folder / layout.MANIFEST):
@@ -47,11 +48,8 @@ def load(folder: str | PathLike[str]) -> Result:
             with _reading(folder / name):
                 tables[field] = _joined(read_table(folder / name, types[field]), keys[field])
         del tables["components"]["number"]
-        if description["format_version"] > 1:  # Format 1 held rows from 0, as Python does.
-            tables["priors"]["component"] = tables["priors"]["component"].fillna(0).astype(int) - 1
-        if description["format_version"] < 3:
-            names = _real_names(names, description)
-            tables["quality"]["name"] = names
+        tables["priors"]["component"] = tables["priors"]["component"].fillna(0).astype(int) - 1
+        names = upgrade(description, tables)
         courses = None
         if "time_courses" in types:
             with _reading(folder / layout.GROUP_MIXING):
@@ -59,30 +57,15 @@ def load(folder: str | PathLike[str]) -> Result:
                 _require_order(courses, description.get("order"))
         stems = [folder / subject["stem"] for subject in description["subjects"]]
         archive = _Archive(stems, names, list(tables["quality"]["frames"]), space, description["fingerprint"])
-        return Result(
+        return ResultRecord(
             group=Group(time_courses=courses, **maps),
             subjects=Subjects(names, archive.open),
             space=space,
             settings=description["settings"],
             convergence={step: Convergence(**outcome) for step, outcome in description["convergence"].items()},
-            notes=description["notes"],
+            notes=[Note(**note) for note in description["notes"]],
             **tables,
         )
-
-
-def _real_names(names: list[str], description: dict[str, Any]) -> list[str]:
-    """Formats 1 and 2 numbered people whom a deeper folder told apart, and those numbers matched others' labels."""
-    inputs = description["settings"].get("inputs", [])
-    paths = [Path(person["files"][0][0]) for person in inputs if person["files"][0]]
-    if names != numbering(len(paths)) or len(names) < 2:
-        return names
-    outermost = next((level for level in zip(*(path.parts for path in paths)) if len(set(level)) > 1), ())
-    if len(names) in (len(set(outermost)), len({path.name for path in paths})) or find_names(paths) == names:
-        return names
-    for person, name in zip(inputs, find_names(paths)):
-        person["name"] = name
-    description["notes"].append("The subjects were saved with numbers for names, and are now named by their paths.")
-    return find_names(paths)
 
 
 def _joined(table: pd.DataFrame, keys: pd.DataFrame | None) -> pd.DataFrame:
@@ -145,9 +128,7 @@ class _Archive:
 
     def open(self, index: int) -> Subject:
         self._about(index)
-        subject = object.__new__(_SavedSubject)
-        vars(subject).update(_archive=self, _index=index, name=self.names[index])
-        return subject
+        return LazySubject.of(self.names[index], partial(self.read, index))
 
     def read(self, index: int, field: str) -> Any:
         stem, about = self.stems[index], self._about(index)
@@ -182,12 +163,3 @@ class _Archive:
             if about["fingerprint"] != self.fingerprint:
                 raise InputError(f"{path} is from another fit than the one loaded. If it was replaced, load it again.")
         return about
-
-
-class _SavedSubject(Subject):
-    """Time courses and tables can be had without decoding whole-brain maps."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in {field.name for field in fields(self)}:
-            raise AttributeError(f"A subject has no {name!r}.")
-        return vars(self).setdefault(name, self._archive.read(self._index, name))

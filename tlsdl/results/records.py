@@ -1,21 +1,22 @@
-"""The result of any method."""
+"""The plain records that make up the result of any method."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from os import PathLike
-from typing import TYPE_CHECKING, Any, overload
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any, overload
 
 import pandas as pd
 
 from tlsdl.cohort import Convergence
 from tlsdl.compute.arrays import Array
+from tlsdl.inputs.spaces import Space
 
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from tlsdl.inputs.spaces import Space
+UNSTABLE_LEAD = "Hardly more stable than noise, so to be treated with care"
+# The axis along which each array of a group or a subject holds the networks.
+_NETWORK_AXIS = dict.fromkeys(["maps", "dense_maps", "weighted_maps", "raw_maps", "present", "amplitudes"], 0)
+_NETWORK_AXIS |= dict.fromkeys(["time_courses", "raw_time_courses", "outliers"], 1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,6 +85,24 @@ class Subject:
         )
 
 
+class LazySubject(Subject):
+    """Reads each field when it is first needed, so that time courses and tables cost no whole-brain maps."""
+
+    @classmethod
+    def of(cls, name: str, read: Callable[[str], Any]) -> Subject:
+        subject = object.__new__(cls)
+        vars(subject).update(name=name, read=read)
+        return subject
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in {field.name for field in fields(self)}:
+            raise AttributeError(f"A subject has no {name!r}.")
+        return vars(self).setdefault(name, self.read(name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Subject, tuple(getattr(self, field.name) for field in fields(self))
+
+
 class Subjects(Sequence[Subject]):
     """The cohort's people, by position or by name. Each is loaded when asked for, and not kept."""
 
@@ -116,7 +135,7 @@ class Subjects(Sequence[Subject]):
 
 
 @dataclass(repr=False, eq=False)
-class Result:
+class ResultRecord:
     """Group and subject networks, with all that is needed to judge, save and reuse them.
 
     space : where the voxels are; `space.to_image(maps)` gives an image.
@@ -124,10 +143,11 @@ class Result:
         was not measured), prevalence (the share of subjects who have it), and noise (False until you mark it).
     quality : a row for each subject: name, frames, censored, outliers, variance_explained (by the group's maps),
         baseline and sd (the median voxel's mean before cleaning and standard deviation after it, in the data's
-        units), and warning (why this scan stands out, or an empty string).
+        units), warning (why this scan stands out, or an empty string), and noise_match (whether it is noisy where the
+        others are).
     priors : a row for each prior: name, kind (spatial or temporal), component (its row, or -1), support, supported.
     settings : method, K1, random_state, method_settings, learned, cleaning and inputs, as saved in JSON.
-    notes : what needs attention, in plain words.
+    notes : what needs attention, in plain words. Each is a `tlsdl.notes.Note`, with its kind, subjects and components.
     """
 
     group: Group
@@ -140,37 +160,13 @@ class Result:
     convergence: dict[str, Convergence]
     notes: list[str]
 
-    def save(self, folder: str | PathLike[str], *, overwrite: bool = False, report: bool = False) -> Path:
-        """Write a BIDS-style derivative that `tlsdl.load` reads back whole, with report.html if `report`."""
-        from tlsdl.results.saving import save
-
-        return save(self, folder, overwrite=overwrite, report=report)
-
-    def report(self, path: str | PathLike[str] = "report.html") -> Path:
-        """Write one self-contained page on which to judge every network and scan."""
-        from tlsdl.report import write_report
-
-        return write_report(self, path)
-
-    def transform(self, runs: Any, **options: Any) -> Result:
-        """These networks in new people, whose runs are cleaned as the fit's were. See `tlsdl.apply`."""
-        from tlsdl.pipeline import apply
-
-        return apply(self, runs, **options)
-
-    def denoise(
-        self, runs: Any = None, components: Any = None, folder: str | PathLike[str] = "denoised", **options: Any
-    ) -> list[Path]:
-        """Write the runs with noise components regressed out. See `tlsdl.results.denoising.denoise`."""
-        from tlsdl.results.denoising import denoise
-
-        return denoise(self, runs, components, folder, **options)
-
-    def label(self, templates: Any = None, *, task: bool = True) -> pd.DataFrame:
-        """Name components after the templates and task conditions that they match, and return `priors`."""
-        from tlsdl.quality.labelling import label
-
-        return label(self, templates, task=task)
+    def reordered(self, rows: Array) -> ResultRecord:
+        """With the networks in this order. Priors and notes, which point to rows, must be added afterwards."""
+        group = Group(**{field.name: _taken(self.group, rows, field.name) for field in fields(Group)})
+        subjects = Subjects(self.subjects.names, partial(_reordered_subject, self.subjects, rows))
+        return replace(
+            self, group=group, subjects=subjects, components=self.components.take(rows).reset_index(drop=True)
+        )
 
     def __repr__(self) -> str:
         found = self.components[self.components["prevalence"] > 0]
@@ -183,3 +179,12 @@ class Result:
                 *(f"  note: {note}" for note in self.notes),
             ]
         )
+
+
+def _taken(record: Group | Subject, rows: Array, field: str) -> Any:
+    values = record.read(field) if isinstance(record, LazySubject) else getattr(record, field)
+    return values.take(rows, _NETWORK_AXIS[field]) if field in _NETWORK_AXIS and values is not None else values
+
+
+def _reordered_subject(subjects: Subjects, rows: Array, index: int) -> Subject:
+    return LazySubject.of(subjects.names[index], partial(_taken, subjects[index], rows))

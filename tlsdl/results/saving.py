@@ -2,7 +2,7 @@
 
 import platform
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from hashlib import sha256
@@ -17,9 +17,10 @@ import pandas as pd
 from tlsdl.compute.workers import Workers
 from tlsdl.inputs.bids import read_json
 from tlsdl.inputs.spaces import Space
+from tlsdl.notes import as_note
 from tlsdl.results import layout
 from tlsdl.results.destination import Destination, write_json
-from tlsdl.results.records import Result, Subject
+from tlsdl.results.records import ResultRecord, Subject
 from tlsdl.results.tsv import order_check, write_matrix, write_table
 from tlsdl.version import __version__
 
@@ -34,15 +35,6 @@ _UNRULED = (
 )
 
 
-def save(result: Result, folder: str | PathLike[str], *, overwrite: bool = False, report: bool = False) -> Path:
-    """Write all of `result` into `folder`, with report.html if `report`. A failed write changes nothing there.
-
-    An earlier result is replaced only if `overwrite`. Files that tlsdl did not write are never touched.
-    """
-    with reserve(folder, overwrite, report) as destination:
-        return write_result(result, destination, report=report)
-
-
 @contextmanager
 def reserve(folder: str | PathLike[str], overwrite: bool, report: bool = True) -> Iterator[Destination]:
     """Check that a result can go into `folder`, and keep other fits out of it. Enter this before a long fit."""
@@ -55,8 +47,10 @@ def reserve(folder: str | PathLike[str], overwrite: bool, report: bool = True) -
         yield destination
 
 
-def write_result(result: Result, destination: Destination, *, report: bool = False, progress: bool = False) -> Path:
-    """Write `result` into a folder from `reserve`."""
+def write_result(
+    result: ResultRecord, destination: Destination, report: Callable[[Path], Path] | None, progress: bool = False
+) -> Path:
+    """Write `result` into a folder from `reserve`, with the page that `report` writes."""
     names, group, space = [str(name) for name in result.components["name"]], result.group, result.space
     stems, fingerprint = layout.subject_stems(result.subjects.names), _fingerprint(result)
     description: dict[str, Any] = {
@@ -65,7 +59,7 @@ def write_result(result: Result, destination: Destination, *, report: bool = Fal
         "versions": {"tlsdl": __version__, "python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},
         "settings": result.settings,
         "convergence": {step: asdict(outcome) for step, outcome in result.convergence.items()},
-        "notes": result.notes,
+        "notes": [{"text": note, **vars(as_note(note))} for note in result.notes],
         "subjects": [{"name": name, "stem": stem} for name, stem in zip(result.subjects.names, stems)],
     }
     statistics, manifest = destination.folder / "statistics", destination.folder / layout.MANIFEST
@@ -95,7 +89,7 @@ def write_result(result: Result, destination: Destination, *, report: bool = Fal
             description["order"] = order_check(group.time_courses)
         description["priors"] = result.priors[["kind", "name"]].to_numpy().tolist()
         _describe_dataset(folder, result)
-        failure = _try_report(result, folder / layout.REPORT) if report else None
+        failure = _try_report(report, folder / layout.REPORT) if report else None
     if failure is not None:
         warnings.warn(f"The result is saved in {destination.folder}, but without its report.", stacklevel=2)
         raise failure
@@ -107,10 +101,10 @@ def counted_from_one(priors: pd.DataFrame) -> pd.DataFrame:
     return priors.assign(component=(priors["component"] + 1).astype("Int64").mask(priors["component"] < 0))
 
 
-def _try_report(result: Result, path: Path) -> Exception | None:
+def _try_report(report: Callable[[Path], Path], path: Path) -> Exception | None:
     """A page that cannot be drawn must not cost the fit. A full disk still stops the whole write."""
     try:
-        result.report(path)
+        report(path)
     except OSError:
         raise
     except Exception as error:
@@ -142,13 +136,13 @@ def _write_subject(subject: Subject, stem: Path, space: Space, names: list[str],
     write_json(Path(f"{stem}_{layout.SUBJECT_ABOUT}"), {**about, "fingerprint": fingerprint, "types": types})
 
 
-def _fingerprint(result: Result) -> str:
+def _fingerprint(result: ResultRecord) -> str:
     """Equal for two saves of one fit, and different for two fits, so that a lazy reader never mixes them."""
     numbers = (result.group.weighted_maps, result.quality["variance_explained"])
     return sha256(b"".join(np.asarray(part, np.float32).tobytes() for part in numbers)).hexdigest()[:16]
 
 
-def _describe_dataset(folder: Path, result: Result) -> None:
+def _describe_dataset(folder: Path, result: ResultRecord) -> None:
     generator = {"Name": "tlsdl", "Version": __version__, "Description": f"Method: {result.settings['method']}"}
     about = {"Name": "Brain networks", "BIDSVersion": "1.10.0", "DatasetType": "derivative", "GeneratedBy": [generator]}
     write_json(folder / _DESCRIPTION, about)

@@ -4,10 +4,10 @@ from numbers import Integral
 from typing import Any
 
 from tlsdl.errors import InputError, listing
-from tlsdl.results.records import Result
+from tlsdl.results.records import ResultRecord
 
 
-def component_row(result: Result, component: Any, first: int = 0) -> int:
+def component_row(result: ResultRecord, component: Any, first: int = 0) -> int:
     """The row of the component with this name, or with this number counted from `first`."""
     names = list(result.components["name"])
     if component in names:
@@ -20,13 +20,13 @@ def component_row(result: Result, component: Any, first: int = 0) -> int:
     )
 
 
-def component_rows(result: Result, components: Any) -> list[int]:
+def component_rows(result: ResultRecord, components: Any) -> list[int]:
     """The same for one component or several, counted from 0."""
     several = [components] if isinstance(components, str | Integral) else components
     return [component_row(result, each) for each in several]
 
 
-def typed_rows(result: Result, values: list[str]) -> list[int]:
+def typed_rows(result: ResultRecord, values: list[str]) -> list[int]:
     """The same for an option's values, where numbers count from 1, and commas part all but a name that has one."""
     names = set(result.components["name"])
     words = [part.strip() for value in values for part in ([value] if value in names else value.split(","))]

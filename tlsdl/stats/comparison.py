@@ -15,7 +15,7 @@ from tlsdl.compute.arrays import Array
 from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.spaces import Volume
-from tlsdl.results.records import Result
+from tlsdl.results.records import ResultRecord
 from tlsdl.results.selection import component_rows
 from tlsdl.stats.design import Design, make_design
 from tlsdl.stats.networks import Units, amplitudes, common_units, connectivity
@@ -59,7 +59,7 @@ class Comparison:
 
 
 def compare(
-    result: Result,
+    result: ResultRecord,
     participants: Any = None,
     by: str | None = None,
     *,
@@ -139,14 +139,14 @@ def compare(
     return Comparison(measure, design.description, unit, len(design.tested), **arrays, table=table, notes=design.notes)
 
 
-def _choose(result: Result, components: Sequence[int | str] | None) -> Array:
+def _choose(result: ResultRecord, components: Sequence[int | str] | None) -> Array:
     if components is None:
         return ((result.components["prevalence"] > 0) & ~result.components["noise"]).to_numpy()
     return np.isin(np.arange(len(result.components)), component_rows(result, components))
 
 
 def _measure(
-    result: Result, measure: str, chosen: Array, contrasts: Contrasts | None, units: Units
+    result: ResultRecord, measure: str, chosen: Array, contrasts: Contrasts | None, units: Units
 ) -> tuple[Array, Array, dict[str, Array], str]:
     """The subjects' values, which of them to test, their labels, and their unit."""
     names = result.components["name"].to_numpy()

@@ -9,7 +9,7 @@ import numpy as np
 from tlsdl.compute.arrays import Array, divide, gram_inverse
 from tlsdl.errors import InputError
 from tlsdl.inputs.spaces import Space
-from tlsdl.results.records import Result, Subject
+from tlsdl.results.records import ResultRecord, Subject
 from tlsdl.stats.networks import Units, common_units, usable_rows
 from tlsdl.stats.thresholds import fdr_threshold, intrinsic_volumes, random_field_threshold, t_to_z
 
@@ -44,7 +44,7 @@ class ZMaps:
         return np.where(abs(self.z) >= self.thresholds(correction, level)[:, None], self.z, 0)
 
 
-def subject_z(result: Result, subject: Subject | int | str) -> ZMaps:
+def subject_z(result: ResultRecord, subject: Subject | int | str) -> ZMaps:
     """A subject's raw maps over their standard errors, as z. The residuals are taken to be independent in time."""
     if not isinstance(subject, Subject):
         subject = result.subjects[subject]
@@ -57,7 +57,7 @@ def subject_z(result: Result, subject: Subject | int | str) -> ZMaps:
     return ZMaps(z, np.full(len(z), dof), subject.residual_correlation, result.space)
 
 
-def group_z(result: Result, effects: Literal["random", "fixed"] = "random", units: Units = "auto") -> ZMaps:
+def group_z(result: ResultRecord, effects: Literal["random", "fixed"] = "random", units: Units = "auto") -> ZMaps:
     """Each network's z over the subjects who have it.
 
     "random" is a one-sample t statistic of their raw maps, in `common_units`; a network that only one subject has

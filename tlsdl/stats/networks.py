@@ -7,7 +7,7 @@ import pandas as pd
 
 from tlsdl.compute.arrays import Array, unit
 from tlsdl.errors import InputError
-from tlsdl.results.records import Result, Subject
+from tlsdl.results.records import ResultRecord, Subject
 
 Kind = Literal["full", "partial"]
 Units = Literal["auto", "percent", "data", "sd"]
@@ -16,7 +16,7 @@ _LEAST_EIGENVALUE = 1e-3  # Keeps partial correlation finite where one time cour
 _WIDEST_SPREAD = 4  # Scans in one unit do not differ this much in their voxels' standard deviation.
 
 
-def common_units(result: Result, units: Units = "auto") -> tuple[str, Array]:
+def common_units(result: ResultRecord, units: Units = "auto") -> tuple[str, Array]:
     """The unit in which subjects are compared, and each subject's factor from the data's units to it.
 
     A scanner's gain is arbitrary. "auto" is therefore percent of the subject's baseline where every scan has one.
@@ -37,7 +37,7 @@ def common_units(result: Result, units: Units = "auto") -> tuple[str, Array]:
     return units, 100 / baseline
 
 
-def amplitudes(result: Result, units: Units = "auto") -> pd.DataFrame:
+def amplitudes(result: ResultRecord, units: Units = "auto") -> pd.DataFrame:
     """Subjects × networks: the standard deviation of a network's signal at its typical voxel, and 0 where it is absent.
 
     Flagged frames are left out. See `common_units`; the unit that was used is in `.attrs["units"]`.
@@ -49,7 +49,7 @@ def amplitudes(result: Result, units: Units = "auto") -> pd.DataFrame:
     return table
 
 
-def connectivity(result: Result, kind: Kind = "full") -> Array:
+def connectivity(result: ResultRecord, kind: Kind = "full") -> Array:
     """Subjects × K1 × K1 correlations between raw time courses, without censored and outlier frames.
 
     "partial" holds the subject's other networks constant. The row and column of an absent network are NaN: its

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri, stdtr
 
-from tlsdl.compute.arrays import Array, divide
+from tlsdl.compute.arrays import Array, divide, slow_cosines
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,9 @@ def _variance(residual: Array, weights: Array, basis: Array, usable: Array, drif
     noise = np.maximum(spectrum(lagged(residual) / pairs), 0)
     passed = np.maximum(spectrum(lagged(weights.T)), 0).T
 
-    # The residual lacks the power that the design and the high-pass took, just where the contrasts listen.
-    cosines = np.cos(np.pi * np.outer(np.arange(n) + 0.5, np.arange(int(2 * n * drift) + 1)) / n)
-    removed = np.hstack([np.linalg.qr(cosines * usable[:, None])[0], basis])
+    # The residual lacks the power that the design and the high-pass took, at just the contrasts' frequencies.
+    removed = np.hstack([np.linalg.qr(slow_cosines(n, drift) * usable[:, None])[0], basis])
     left = np.clip(1 - spectrum(lagged(removed).sum(1, keepdims=True) / pairs), 0.01, 1)
     share = divide(passed @ left, passed.sum(1, keepdims=True))
-    heard = passed @ noise / size
-    return divide(heard, share), usable.sum() * divide(heard**2, passed**2 @ (noise**2 / left) / size)
+    passed_noise = passed @ noise / size
+    return divide(passed_noise, share), usable.sum() * divide(passed_noise**2, passed**2 @ (noise**2 / left) / size)

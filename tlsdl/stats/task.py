@@ -9,14 +9,14 @@ from scipy.special import ndtr
 
 from tlsdl.compute.arrays import Array, divide, lengths, unit
 from tlsdl.errors import InputError, listing
-from tlsdl.results.records import Result, Subject
+from tlsdl.results.records import ResultRecord, Subject
 from tlsdl.stats.networks import usable_rows
 from tlsdl.stats.regression import Effects, regress
 
 Contrasts = Mapping[str, Mapping[str, float]]
 
 
-def task_glm(result: Result, contrasts: Contrasts | None = None) -> pd.DataFrame:
+def task_glm(result: ResultRecord, contrasts: Contrasts | None = None) -> pd.DataFrame:
     """Regress every subject's raw time courses on their own events, without censored and outlier frames.
 
     `contrasts` maps a name to the conditions' weights, as in `{"faces": {"face": 1, "house": -1}}`; by default each
@@ -59,7 +59,7 @@ def task_glm(result: Result, contrasts: Contrasts | None = None) -> pd.DataFrame
     return pd.concat(tables, ignore_index=True)
 
 
-def has_task(result: Result) -> bool:
+def has_task(result: ResultRecord) -> bool:
     return any(subject.design is not None for subject in result.subjects)
 
 
@@ -68,7 +68,7 @@ def task_correlation(subject: Subject, design: Array) -> Array:
     return unit(usable_rows(subject, design)).T @ unit(usable_rows(subject, subject.raw_time_courses))
 
 
-def fit_design(result: Result, subject: Subject, design: Array, contrasts: Array) -> Effects:
+def fit_design(result: ResultRecord, subject: Subject, design: Array, contrasts: Array) -> Effects:
     """Contrasts (rows of weights) of a design (frames × regressors). One that cannot be estimated is all zeros."""
     both = usable_rows(subject, np.hstack([design, subject.raw_time_courses]))
     design, courses = np.hsplit(both, [design.shape[1]])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tlsdl.compute.workers import Workers
 from tlsdl.results.layout import subject_stems
-from tlsdl.results.records import Result
+from tlsdl.results.records import ResultRecord
 from tlsdl.results.tsv import write_table
 from tlsdl.stats.comparison import Comparison
 from tlsdl.stats.maps import Correction, ZMaps, group_z, subject_z
@@ -17,7 +17,7 @@ from tlsdl.stats.networks import Units, amplitudes, connectivity
 from tlsdl.stats.task import Contrasts, has_task, task_glm
 
 
-def write_tables(result: Result, folder: Path, contrasts: Contrasts | None, units: Units) -> dict[str, Any]:
+def write_tables(result: ResultRecord, folder: Path, contrasts: Contrasts | None, units: Units) -> dict[str, Any]:
     """Write amplitudes, connectivity and, if there is a task, its model. Returns what a manifest should record."""
     if contrasts or has_task(result):
         write_table(folder / "task.tsv", task_glm(result, contrasts).assign(component=lambda t: t["component"] + 1))
@@ -37,7 +37,7 @@ def write_tables(result: Result, folder: Path, contrasts: Contrasts | None, unit
 
 
 def write_z_maps(
-    result: Result,
+    result: ResultRecord,
     folder: Path,
     workers: Workers,
     effects: Literal["random", "fixed"],
@@ -61,7 +61,7 @@ def write_z_maps(
     write_table(folder / "thresholds.tsv", pd.concat(tables))
 
 
-def write_comparisons(result: Result, comparisons: Sequence[Comparison], folder: Path) -> None:
+def write_comparisons(result: ResultRecord, comparisons: Sequence[Comparison], folder: Path) -> None:
     """A table for each measure, and images for maps, where p is -log10 p so that larger is stronger."""
     names = list(result.components["name"])
     for found in comparisons:

@@ -131,7 +131,7 @@ function drawNetwork() {
   drawFacts($("#network-facts"), $("#networks"), row, 2);
   all(".for-found, #maps + .legend").forEach((part) => (part.hidden = !network.found));
   if (!network.found) return $("#maps").replaceChildren(empty("Nobody has this network: the data did not fill its row."));
-  const more = $(`#survey-${row}`).content.cloneNode(true);
+  const more = $(`#axial-${row}`).content.cloneNode(true);
   $("#map-scale").replaceChildren(more.querySelector(".scale"));
   $("#maps").replaceChildren($(`#gallery [data-row="${row}"] .picture`).cloneNode(true), more);
 

@@ -35,27 +35,27 @@ def test_real_resting_scans_show_no_task(shared):
     assert rates["p ≤ 0.05"].item() < 0.09
 
 
-def test_effects_are_least_squares_on_the_usable_frames(planted):
-    subject = planted.result.subjects[3]
+def test_effects_are_least_squares_on_the_usable_frames(planted_study):
+    subject = planted_study.result.subjects[3]
     subject = replace(subject, frames=subject.frames.assign(outlier=np.arange(120) % 9 == 0))
     X = np.column_stack([subject.design[["own", "common"]], np.ones(120)])[subject.usable]
     betas = np.linalg.lstsq(X, subject.raw_time_courses[subject.usable])[0]
-    table = stats.task_glm(with_subjects(planted.result, subject), {"less": {"own": 1, "common": -1}})
+    table = stats.task_glm(with_subjects(planted_study.result, subject), {"less": {"own": 1, "common": -1}})
     assert table["effect"].to_numpy() == pytest.approx(betas[0] - betas[1], abs=1e-5)
 
 
-def test_what_cannot_be_estimated_is_missing(planted):
-    subject = planted.result.subjects[0]
+def test_what_cannot_be_estimated_is_missing(planted_study):
+    subject = planted_study.result.subjects[0]
     own, common = subject.design["own"], subject.design["common"]
     design = pd.DataFrame({"a": own, "twin": own, "never": 0.0, "b": common})
-    result = with_subjects(planted.result, replace(subject, design=design))
+    result = with_subjects(planted_study.result, replace(subject, design=design))
     contrasts = {"a": {"a": 1}, "both": {"a": 1, "twin": 1}, "b": {"b": 1}, "gap": {"b": 1, "never": -1}}
     known = stats.task_glm(result, contrasts).groupby("contrast")["p"].count() > 0
     assert known.to_dict() == {"a": False, "both": True, "b": True, "gap": False}
 
 
-def test_mistakes_are_named(planted):
-    result = planted.result
+def test_mistakes_are_named(planted_study):
+    result = planted_study.result
     with pytest.raises(InputError, match="no condition 'face', only common, own"):
         stats.task_glm(result, {"faces": {"face": 1}})
     with pytest.raises(InputError, match="no task"):

@@ -23,8 +23,8 @@ A, B, C = (np.random.default_rng(frames).normal(size=(frames, 80)) for frames in
     ],
 )
 def test_ways_to_list_arrays(runs, names, members):
-    roster = open_subjects(runs)
-    assert (roster.names, roster.members) == (names, members)
+    subjects = open_subjects(runs)
+    assert (subjects.names, subjects.members) == (names, members)
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,8 @@ def test_ways_to_list_arrays(runs, names, members):
 def test_files_name_and_group_their_subjects(files, names, members, head, save):
     paths = [save(head.image(), f"{file}.nii") for file in files]
     for runs in paths, iter(paths), pd.Series(map(str, paths)), np.array(paths):
-        roster = open_subjects(runs)
-        assert (roster.names, roster.members) == (names, members)
+        subjects = open_subjects(runs)
+        assert (subjects.names, subjects.members) == (names, members)
 
 
 def test_two_datasets_are_not_merged_by_label(head, save):

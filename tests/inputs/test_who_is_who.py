@@ -42,7 +42,7 @@ def test_the_command_line_takes_names(by_group, tlsdl_command, tmp_path):
 def test_people_whom_an_earlier_release_numbered_get_their_names(by_group, tmp_path, version, expected):
     result = tlsdl.fit(by_group, 3, t_r=2, names=[f"0{n}" for n in range(1, 7)])
     manifest = result.save(tmp_path) / "decomposition.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": version}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": version, "notes": []}))
     loaded, names = tlsdl.load(tmp_path), [f"0{n}" for n in expected]
     assert loaded.subjects.names == list(loaded.quality["name"]) == [each.name for each in loaded.subjects] == names
     np.testing.assert_array_equal(stats.amplitudes(loaded), stats.amplitudes(result))
@@ -50,11 +50,11 @@ def test_people_whom_an_earlier_release_numbered_get_their_names(by_group, tmp_p
 
 
 def test_lists_in_different_orders_are_refused(by_group):
-    roster, tables = open_subjects(by_group), [path.with_name("motion.txt") for path in by_group]
-    assert roster.spread(tables, "confounds") == tables
-    assert roster.spread([tables[0]] * 6, "events") == [tables[0]] * 6
+    subjects, tables = open_subjects(by_group), [path.with_name("motion.txt") for path in by_group]
+    assert subjects.spread(tables, "confounds") == tables
+    assert subjects.spread([tables[0]] * 6, "events") == [tables[0]] * 6
     with pytest.raises(InputError, match="another subject's"):
-        roster.spread(sorted(tables, key=lambda path: path.parent.name), "confounds")
+        subjects.spread(sorted(tables, key=lambda path: path.parent.name), "confounds")
 
 
 def test_an_age_that_was_capped(tmp_path, by_group):

@@ -9,6 +9,7 @@ from benchmarks.calibration import random_blocks
 from benchmarks.real_scores import load_rest
 from simulation import events, hrf, match, response, simulate
 from tlsdl.inputs.spaces import Grid
+from tlsdl.notes import on_components
 from tlsdl.quality.labelling import label, match_templates
 
 
@@ -49,15 +50,17 @@ def test_the_smith_networks_are_supported_at_rest_and_blobs_are_not(shared):
     assert found["supported"].mean() < 0.2  # About one in ten passes.
 
 
-def test_labels_name_components_once_and_move_nothing(planted):
-    result = replace(planted.result, components=planted.result.components.copy())
-    row, other = planted.rows[3], planted.rows[0]
-    result.notes = [f"Take care with {result.components['name'][other]}."]
+def test_labels_name_components_once_and_move_nothing(planted_study):
+    result = replace(planted_study.result, components=planted_study.result.components.copy())
+    row, other = planted_study.rows[3], planted_study.rows[0]
+    result.notes = on_components(
+        "unstable", "Take care with", result.components.index == other, result.components["name"]
+    )
     for _ in range(2):
         priors = label(result, {"visual": result.group.maps[other]}).set_index("name")
     assert priors["supported"].to_dict() == {"visual": True, "common": False, "own": True}
     assert result.components["name"][[row, other]].to_list() == ["own", "visual"]
-    assert result.notes == ["Take care with visual."]
+    assert result.notes == ["Take care with: visual."]
     label(result, {"motor": result.group.maps[row]}, task=False)
     assert result.components["name"][row] == "own"
 
@@ -85,6 +88,6 @@ def test_shared_time_courses_do_not_make_chance_look_like_support():
     assert found["support"].abs().median() > 0.15 and found["supported"].sum() <= 2
 
 
-def test_nothing_to_label_with(planted):
+def test_nothing_to_label_with(planted_study):
     with pytest.raises(tlsdl.InputError, match="nothing to label with"):
-        label(planted.result, task=False)
+        label(planted_study.result, task=False)

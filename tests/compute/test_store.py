@@ -39,7 +39,7 @@ def reads(monkeypatch):
 
 
 @pytest.mark.parametrize("size", [0, 5, 50_000])
-def test_shelves_give_back_read_only_arrays(size, tmp_path):
+def test_stores_give_back_read_only_arrays(size, tmp_path):
     for shelf in MemoryStore(), DiskStore(tmp_path / "shelf"):
         array = np.arange(size, dtype=np.float32)
         shelf["../a"] = array

@@ -16,14 +16,14 @@ def run(*words):
 
 
 @pytest.fixture
-def saved(planted, tmp_path):
-    planted.participants.to_csv(tmp_path / "participants.tsv", sep="\t", index_label="participant_id")
-    return planted.result.save(tmp_path / "out")
+def saved(planted_study, tmp_path):
+    planted_study.participants.to_csv(tmp_path / "participants.tsv", sep="\t", index_label="participant_id")
+    return planted_study.result.save(tmp_path / "out")
 
 
-def test_stats_writes_what_python_gives(planted, saved, capsys):
+def test_stats_writes_what_python_gives(planted_study, saved, capsys):
     assert run("stats", saved, "--contrast", "own - common") == 0
-    folder, result = saved / "statistics", planted.result
+    folder, result = saved / "statistics", planted_study.result
     amplitudes, edges, task = (pd.read_table(folder / f"{name}.tsv") for name in ("amplitudes", "connectivity", "task"))
     assert amplitudes.iloc[:, 1:].to_numpy() == pytest.approx(stats.amplitudes(result).to_numpy())
     assert edges["partial"][6] == pytest.approx(stats.connectivity(result, "partial")[1, 0, 1])
@@ -39,7 +39,7 @@ def test_stats_writes_what_python_gives(planted, saved, capsys):
     assert run("stats", saved) == 1 and "--overwrite" in capsys.readouterr().err
 
 
-def test_compare_finds_the_difference_and_a_mistake_leaves_nothing(planted, saved, capsys):
+def test_compare_finds_the_difference_and_a_mistake_leaves_nothing(planted_study, saved, capsys):
     words = "compare", saved, "--participants", saved.parent / "participants.tsv", "--n-perm", 99, "--by", "group"
     assert run(*words, "--covariates", "age,weight") == 1
     assert "no column 'weight'" in capsys.readouterr().err and not (saved / "statistics").exists()
@@ -49,12 +49,12 @@ def test_compare_finds_the_difference_and_a_mistake_leaves_nothing(planted, save
     assert run(*words, "--covariates", "age") == 0
     assert "b - a" in capsys.readouterr().out
     folder = saved / "statistics/by-group"
-    assert pd.read_table(folder / "amplitudes.tsv")["p_fwe"][planted.rows[0]] <= 0.05
-    assert np.load(folder / "maps_stat-logpfwe_statmap.npy")[planted.rows[0]].max() > 1.3
+    assert pd.read_table(folder / "amplitudes.tsv")["p_fwe"][planted_study.rows[0]] <= 0.05
+    assert np.load(folder / "maps_stat-logpfwe_statmap.npy")[planted_study.rows[0]].max() > 1.3
 
 
-def test_label_renames_the_saved_result(planted, saved):
+def test_label_renames_the_saved_result(planted_study, saved):
     assert run("label", saved) == 0
     result = tlsdl.load(saved)
-    assert result.components["name"][planted.rows[3]] == "own"
-    assert np.array_equal(result.subjects[5].raw_maps, planted.result.subjects[5].raw_maps)
+    assert result.components["name"][planted_study.rows[3]] == "own"
+    assert np.array_equal(result.subjects[5].raw_maps, planted_study.result.subjects[5].raw_maps)

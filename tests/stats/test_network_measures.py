@@ -23,8 +23,8 @@ def fit(cohort, runs):
     return tlsdl.fit(runs, 4, mask=cohort.mask, n_jobs=1)
 
 
-def test_connectivity_is_correlation_on_the_usable_frames(planted):
-    subject = planted.result.subjects[0]
+def test_connectivity_is_correlation_on_the_usable_frames(planted_study):
+    subject = planted_study.result.subjects[0]
     frames = subject.frames.assign(outlier=np.arange(120) % 7 == 0, censored=np.arange(120) < 5)
     subject = replace(subject, frames=frames)
     courses = subject.raw_time_courses[subject.usable].astype(float)
@@ -35,8 +35,8 @@ def test_connectivity_is_correlation_on_the_usable_frames(planted):
 
 
 @pytest.mark.parametrize("kind", ["full", "partial"])
-def test_an_absent_network_has_no_connectivity_and_a_copy_breaks_nothing(planted, kind):
-    subject = planted.result.subjects[0]
+def test_an_absent_network_has_no_connectivity_and_a_copy_breaks_nothing(planted_study, kind):
+    subject = planted_study.result.subjects[0]
     courses = subject.raw_time_courses[:, [0, 1, 2, 2]] * [1, 0, 1, 1]
     r = stats.subject_connectivity(replace(subject, raw_time_courses=courses), kind)
     assert np.isnan(r[1]).all() and np.isnan(r[:, 1]).all() and np.isnan(r).sum() == 7
@@ -75,8 +75,8 @@ def test_subject_z_is_that_of_a_voxelwise_regression(cohort):
     assert strict[truth > 0.7].all() and strict[truth < 0.01].mean() < 0.15 and lenient.sum() > strict.sum()
 
 
-def test_group_z_is_a_one_sample_t_or_a_sum_of_z(planted):
-    result = planted.result
+def test_group_z_is_a_one_sample_t_or_a_sum_of_z(planted_study):
+    result = planted_study.result
     maps = np.array([s.raw_maps for s in result.subjects]) / result.quality["baseline"].to_numpy()[:, None, None]
     k = result.components["prevalence"].argmax()
     assert stats.group_z(result).z[k] == pytest.approx(t_to_z(reference.ttest_1samp(maps[:, k], 0)[0], 15), abs=1e-3)

@@ -103,7 +103,7 @@ def test_methods_come_from_entry_points(monkeypatch):
     monkeypatch.setattr(methods, "entry_points", lambda group: [EntryPoint("mine", f"{__name__}:Plugin", group)])
     assert methods.choose_method("Mine", None, ["penalty=none", "steps=7", "fast=True"]) == Plugin(None, 7, True)
     assert methods.choose_method("mine", None, ["penalty=.5"]).penalty == 0.5
-    with pytest.raises(tlsdl.InputError, match="steps must be int"):
+    with pytest.raises(tlsdl.InputError, match="steps must be a whole number"):
         methods.choose_method("mine", None, ["steps=1.5"])
 
 

@@ -7,7 +7,7 @@ import time
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from tlsdl import workers as module
+from tlsdl.compute import workers as module
 from tlsdl.compute.workers import Workers, checkpoint
 from tlsdl.errors import InputError
 

@@ -140,11 +140,11 @@ def test_smoothing_is_a_gaussian_in_mm_within_the_mask(head, prepare):
     [
         ({"high_pass": 128, "t_r": 2}, "remove everything"),
         ({"high_pass": 0.01}, "Give t_r"),
-        ({"high_pass": -1}, "positive number"),
+        ({"high_pass": -1}, "high_pass must be a number from 0"),
         ({"smoothing_fwhm": 6}, "Give mask"),
         ({"dummy_frames": 40}, "too short"),
         ({"dummy_frames": -1}, "dummy_frames"),
-        ({"standardize": "psc"}, "True or False"),
+        ({"standardize": "psc"}, "standardize must be True or False"),
         ({"confounds": noise(39, 2)}, r"runs\[0\].*39 rows"),
         ({"confounds": noise(40, 39)}, "too short"),
         ({"confound_strategy": "simple"}, "no confounds"),

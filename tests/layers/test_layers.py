@@ -87,7 +87,7 @@ def test_an_orthonormal_basis_spans_the_rows_and_no_more(seed):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"smoothing_sigma": "wide"}, "smoothing_sigma must be 'auto' or a number from 0 to 100"),
+        ({"smoothing_sigma": "wide"}, "smoothing_sigma must be a number from 0 to 100 or 'auto'"),
         ({"threshold": float("nan")}, "threshold must be a number from 0 to 100"),
         ({"max_rounds": 0}, "max_rounds must be a whole number from 1 to 100"),
         ({"resamples": True}, "resamples must be a whole number from 0 to 100"),

@@ -22,8 +22,8 @@ def renamed(study, names):
     return replace(study, result=replace(study.result, subjects=Subjects(names, study.result.subjects.__getitem__)))
 
 
-def test_planted_differences_are_found_where_they_are(planted):
-    found, (first, second, third, fourth) = comparisons(planted, 199), planted.rows
+def test_planted_differences_are_found_where_they_are(planted_study):
+    found, (first, second, third, fourth) = comparisons(planted_study, 199), planted_study.rows
     assert found["amplitudes, groups"].p_fwe[first] <= 0.05 < found["amplitudes, groups"].p_fwe[fourth]
     assert found["connectivity, groups"].p_fwe[second, third] <= 0.05
     assert found["connectivity, groups"].effect[third, second] > 0
@@ -51,59 +51,61 @@ def test_permutation_holds_its_level_with_a_confound_ties_and_missing_values(n, 
     assert np.mean(rejected) <= 0.15
 
 
-def test_statistics_match_scipy(planted):
-    values, table = stats.amplitudes(planted.result).to_numpy(), planted.participants
-    groups, pairs = compare(planted), compare(planted, pair="person", groups=("a", "b"))
+def test_statistics_match_scipy(planted_study):
+    values, table = stats.amplitudes(planted_study.result).to_numpy(), planted_study.participants
+    groups, pairs = compare(planted_study), compare(planted_study, pair="person", groups=("a", "b"))
     assert (groups.description, pairs.description) == ("b - a", "a - b, within people")
     assert groups.effect == pytest.approx(values[1::2].mean(0) - values[::2].mean(0))
     assert np.array([groups.t, groups.p]) == pytest.approx(np.array(reference.ttest_ind(values[1::2], values[::2])))
     assert np.array([pairs.t, pairs.p]) == pytest.approx(np.array(reference.ttest_rel(values[::2], values[1::2])))
-    assert compare(planted, "age").effect[0] == pytest.approx(reference.linregress(table["age"], values[:, 0]).slope)
+    assert compare(planted_study, "age").effect[0] == pytest.approx(
+        reference.linregress(table["age"], values[:, 0]).slope
+    )
     sites = table.assign(site=list("xxyz" * 4))
     X = np.column_stack([table["group"] == "b", table["age"], pd.get_dummies(sites["site"])]).astype(float)
-    adjusted = compare(planted, participants=sites, covariates=["age", "site"])
+    adjusted = compare(planted_study, participants=sites, covariates=["age", "site"])
     assert adjusted.effect == pytest.approx(np.linalg.lstsq(X, values)[0][0])
 
 
-def test_sessions_are_paired_and_never_counted_as_people(planted):
-    study = renamed(planted, [f"{m // 2}_ses-{'ab'[m % 2]}" for m in range(16)])
+def test_sessions_are_paired_and_never_counted_as_people(planted_study):
+    study = renamed(planted_study, [f"{m // 2}_ses-{'ab'[m % 2]}" for m in range(16)])
     sessions = stats.compare(study.result, by="session", n_perm=99)
-    assert sessions.t == pytest.approx(compare(planted, pair="person").t)
+    assert sessions.t == pytest.approx(compare(planted_study, pair="person").t)
     people = pd.DataFrame({"participant_id": [f"sub-{m}" for m in range(8)], "group": list("xy" * 4)})
     with pytest.warns(UserWarning, match="sessions were averaged"):
         assert compare(study, participants=people).people == 8
 
 
-def test_a_spreadsheet_in_another_order_gives_the_same_answer(planted, tmp_path):
-    table = planted.participants.set_axis(range(1, 17)).rename(columns=str.title).iloc[::-1]
+def test_a_spreadsheet_in_another_order_gives_the_same_answer(planted_study, tmp_path):
+    table = planted_study.participants.set_axis(range(1, 17)).rename(columns=str.title).iloc[::-1]
     table.to_csv(tmp_path / "people.csv", sep=";", index_label="Participant ID", encoding="utf-8-sig")
-    study = renamed(planted, [f"{m:02}" for m in range(1, 17)])
+    study = renamed(planted_study, [f"{m:02}" for m in range(1, 17)])
     saved = compare(study, participants=tmp_path / "people.csv", covariates="age")
-    assert saved.p_fwe == pytest.approx(compare(planted, covariates="age").p_fwe)
+    assert saved.p_fwe == pytest.approx(compare(planted_study, covariates="age").p_fwe)
 
 
-def test_people_with_missing_values_are_left_out_and_named(planted):
-    table = planted.participants.copy()
+def test_people_with_missing_values_are_left_out_and_named(planted_study):
+    table = planted_study.participants.copy()
     table.loc[table.index[2], "age"] = np.nan
     with pytest.warns(UserWarning, match=f"missing value: {table.index[2]}"):
-        assert compare(planted, participants=table, covariates="age").people == 15
+        assert compare(planted_study, participants=table, covariates="age").people == 15
 
 
-def test_an_edge_is_tested_on_the_people_who_have_it(planted):
-    subjects = list(planted.result.subjects)
+def test_an_edge_is_tested_on_the_people_who_have_it(planted_study):
+    subjects = list(planted_study.result.subjects)
     subjects[:4] = [replace(s, raw_time_courses=s.raw_time_courses * [0, 1, 1, 1]) for s in subjects[:4]]
-    result = replace(planted.result, subjects=Subjects(planted.result.subjects.names, subjects.__getitem__))
-    found = compare(replace(planted, result=result), measure="connectivity")
+    result = replace(planted_study.result, subjects=Subjects(planted_study.result.subjects.names, subjects.__getitem__))
+    found = compare(replace(planted_study, result=result), measure="connectivity")
     z = np.arctanh(stats.connectivity(result)[4:, 0, 1])
     assert found.table["people"].to_list() == [12, 12, 12, 16, 16, 16]
     assert found.t[0, 1] == pytest.approx(reference.ttest_ind(z[1::2], z[::2])[0])
 
 
-def test_maps_give_the_same_p_in_any_chunks(planted, monkeypatch):
-    whole = compare(planted, measure="maps", whole_brain=True, components=[0, 2])
+def test_maps_give_the_same_p_in_any_chunks(planted_study, monkeypatch):
+    whole = compare(planted_study, measure="maps", whole_brain=True, components=[0, 2])
     assert np.isnan(whole.t[[1, 3]]).all() and not np.isnan(whole.t[[0, 2]]).any()
     monkeypatch.setattr(permutation, "_CHUNK", 1)
-    parts = compare(planted, measure="maps", whole_brain=True, components=[0, 2], n_jobs=2)
+    parts = compare(planted_study, measure="maps", whole_brain=True, components=[0, 2], n_jobs=2)
     np.testing.assert_allclose(parts.p_fwe, whole.p_fwe)
 
 
@@ -121,9 +123,9 @@ def test_maps_give_the_same_p_in_any_chunks(planted, monkeypatch):
         ({"components": [0], "measure": "connectivity"}, "nothing to test"),
     ],
 )
-def test_mistakes_are_named(planted, options, message):
+def test_mistakes_are_named(planted_study, options, message):
     with pytest.raises(InputError, match=message):
-        compare(planted, participants=planted.participants.assign(site=list("xxyz" * 4)), **options)
+        compare(planted_study, participants=planted_study.participants.assign(site=list("xxyz" * 4)), **options)
 
 
 @pytest.mark.parametrize(("n", "pair"), [(8, None), (30, None), (30, "person")])
@@ -142,8 +144,8 @@ def test_the_permutations_have_the_null_distribution_of_nilearns(n, pair):
     assert reference.ks_2samp(maxima * root_dof, theirs["h0_max_t"][0]).pvalue > 0.01
 
 
-def test_a_code_for_missing_is_no_age(planted):
-    table = planted.participants.copy()
+def test_a_code_for_missing_is_no_age(planted_study):
+    table = planted_study.participants.copy()
     table.loc[table.index[2], "age"] = -999
     with pytest.warns(UserWarning, match=f"missing value: {table.index[2]}"):
-        assert compare(planted, "age", table).people == 15
+        assert compare(planted_study, "age", table).people == 15

@@ -40,9 +40,9 @@ def warm(pixels):
     return pixels[..., 0].astype(int) - pixels[..., 2] > 100
 
 
-def glance(space, values):
+def best_views(space, values):
     row = relative(values)[0]
-    return compose(scene_of(space).glance(row), row)
+    return compose(scene_of(space).best_views(row), row)
 
 
 def nearer_sides(pixels, labels):
@@ -64,7 +64,7 @@ def sides(picture):
 def test_a_one_sided_map_lies_by_its_letter(storage, code, flip, side):
     mask, centre = head(storage, code), SPOT * (flip, 1, 1)
     space = volume(mask)
-    picture = glance(space, blob(mask, centre))
+    picture = best_views(space, blob(mask, centre))
     assert [text for text, _ in sides(picture)] == list("PALRLR")
     assert nearer_sides(picture.pixels, sides(picture)) == ["A", side, side]
     assert np.nonzero(warm(picture.pixels))[0].mean() < len(picture.pixels) / 2
@@ -91,7 +91,7 @@ def test_the_anatomy_turns_with_the_map():
         mask = head(storage, code=1, radii=(50, 60, 40))
         background = np.zeros(mask.shape, np.float32)
         background[np.asarray(mask.dataobj, bool)] = 1 + 5 * blob(mask, (30, -18, 10))
-        pictures.append(glance(volume(mask, background=background), blob(mask, (-30, -18, 10))).pixels.astype(int))
+        pictures.append(best_views(volume(mask, background=background), blob(mask, (-30, -18, 10))).pixels.astype(int))
     assert all(abs(picture - pictures[0]).max() <= 2 for picture in pictures)
     axial = pictures[0][:, 2 * pictures[0].shape[1] // 3 :]
     bright = (axial[..., :3] > 180).all(-1) & (axial[..., 0] == axial[..., 2])
@@ -110,7 +110,7 @@ def test_the_template_is_used_only_for_brains_in_its_space(shared):
 def test_no_side_is_claimed_without_an_orientation():
     mask = head()
     for space in Volume(np.asarray(mask.dataobj), mask.affine, 0), Grid(np.asarray(mask.dataobj)):
-        assert glance(space, blob(mask, SPOT)).labels == []
+        assert best_views(space, blob(mask, SPOT)).labels == []
         assert "left and right are unknown" in scene_of(space).legend
 
 
@@ -118,15 +118,15 @@ def test_no_side_is_claimed_without_an_orientation():
 def test_a_single_slice_is_shown_face_on(axis, letters):
     shape = np.insert([12, 12], axis, 1)
     space = Volume(np.ones(shape, bool), np.diag([-3.0, 3, 3, 1]), 1)
-    picture = glance(space, 1.0 * (np.argwhere(space.mask)[:, 1 if axis == 0 else 0] >= 9))
+    picture = best_views(space, 1.0 * (np.argwhere(space.mask)[:, 1 if axis == 0 else 0] >= 9))
     assert [text for text, _ in sides(picture)] == list(letters)
     assert nearer_sides(picture.pixels, sides(picture)) == ["A" if axis == 0 else "L"]
-    assert scene_of(space).survey() == []
+    assert scene_of(space).axial_views() == []
 
 
 @pytest.mark.parametrize("space", [Grid(np.ones((10, 10), bool)), Bare(100)])
 def test_flat_data_are_drawn_as_the_array_is_printed(space):
-    rows, columns = np.nonzero(warm(glance(space, 1.0 * (np.arange(100) == 8)).pixels))
+    rows, columns = np.nonzero(warm(best_views(space, 1.0 * (np.arange(100) == 8)).pixels))
     assert rows.max() < 50 < 240 < columns.min()
 
 
@@ -141,7 +141,7 @@ def test_a_patch_of_cortex_shows_on_its_own_side_only(cortex):
     patch = (left[:, 0] < left[:, 0].mean() - 15) & (left[:, 1] > 20) & (abs(left[:, 2]) < 20)
     space = Gifti(dict.fromkeys(cortex, len(left)), meshes=cortex)
     row = np.r_[patch, 0 * patch].astype(np.float32)
-    views = {view.caption: view for views in scene_of(space).glance(row) for view in views}
+    views = {view.caption: view for views in scene_of(space).best_views(row) for view in views}
     assert [caption for caption, view in views.items() if warm(view.paint(row)).any()] == ["Left lateral"]
     lateral = views["Left lateral"]
     assert lateral.sides[0] == "A"
@@ -153,7 +153,7 @@ def test_the_subcortex_of_a_cifti_is_sliced():
     axis = nib.cifti2.BrainModelAxis.from_surface(np.arange(5, 50), 64, "cortex_left")
     axis += nib.cifti2.BrainModelAxis.from_mask(np.asarray(mask.dataobj), "other", mask.affine)
     space, row = Cifti(axis), np.r_[np.zeros(45), blob(mask, (-18, -18, 10))].astype(np.float32)
-    strip, slices = scene_of(space).glance(row)
+    strip, slices = scene_of(space).best_views(row)
     assert not warm(strip[0].paint(row)).any()
     picture = compose([slices], row)
     assert nearer_sides(picture.pixels, sides(picture))[1:] == ["L", "L"]
