@@ -1,9 +1,11 @@
 import json
+import os
 
 import numpy as np
 import pytest
 
 from tlsdl import InputError
+from tlsdl.inputs import bids
 from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.dataset import BidsRun, open_dataset
 
@@ -43,6 +45,17 @@ def test_sidecars_are_inherited_from_general_to_specific(folder):
     image.unlink()
     image.symlink_to(root / "annex/object.nii.gz")
     assert sidecar(image) == {"a": 1, "b": 2, "c": 3, "d": 4}
+
+
+def test_a_folder_at_rest_is_listed_once_and_a_new_file_is_seen(folder, monkeypatch):
+    root, listed, listdir = folder(*(f"sub-{person}_bold.nii" for person in range(5))), [], os.listdir
+    runs = sorted(root.rglob("*.nii"))
+    with monkeypatch.context() as patch:
+        patch.setattr(bids, "_COARSEST_CLOCK", -1)
+        patch.setattr(os, "listdir", lambda path: listed.append(path) or listdir(path))
+        assert not any(map(sidecar, runs)) and listed.count(root) == 1
+    (root / "bold.json").write_text('{"a": 1}')
+    assert sidecar(runs[0]) == {"a": 1}
 
 
 def test_sidecars_outside_bids(tmp_path):

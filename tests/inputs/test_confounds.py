@@ -177,3 +177,13 @@ def test_compcor_of_the_combined_mask(tmp_path):
     path.with_suffix(".json").write_text(json.dumps(masks))
     assert read_confounds(path, 40, "anat_combined2").names == ("a_comp_cor_08", "a_comp_cor_09")
     assert "not the combined mask's" in read_confounds(path, 40, "a_comp_cor_0[0-5]").notes[0]
+
+
+def test_radians_are_not_read_as_degrees_for_afnis_ending(tmp_path):
+    np.savetxt(tmp_path / "motion.1D", np.roll(HEAD, 3, 1))
+    assert read_confounds(tmp_path / "motion.1D", 40).displacement is None
+
+
+def test_a_table_that_pandas_numbered(tmp_path):
+    pd.DataFrame(HEAD[:, :3]).to_csv(tmp_path / "mine.csv")
+    np.testing.assert_array_equal(read_confounds(tmp_path / "mine.csv", 40).values, HEAD[:, :3])

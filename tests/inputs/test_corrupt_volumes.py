@@ -22,6 +22,8 @@ EVERYWHERE = slice(None)
         ([39], slice(4, None), 0),
         ([0, 39], slice(4, None), np.nan),
         ([7, 30], slice(3, 4), 0.3),
+        ([20], slice(None, None, 2), 0.65),
+        ([20], slice(3, 4), 2),
     ],
 )
 def test_a_volume_that_is_not_data_is_as_good_as_censored(head, prepare, frames, slices, gain):
@@ -44,6 +46,18 @@ def test_afni_leaves_zeros_for_the_frames_that_it_censored(head, prepare, tmp_pa
     for _ in range(2):  # The second time from the work folder.
         found = prepare(head.image(residuals), work_dir=tmp_path)
         assert np.flatnonzero(found.people[0].frames["censored"]).tolist() == [0, 11, 12]
+
+
+def test_a_volume_that_was_spoilt_before_the_run_was_centred(head):
+    Y = head.volumes[head.inside].T.copy()
+    Y[20] *= 0.5
+    assert np.flatnonzero(corrupt_frames((Y - Y.mean(0)) / Y.std(0))).tolist() == [20]
+
+
+def test_rare_events_in_nearly_noiseless_data_are_data():
+    rng = np.random.default_rng(0)
+    courses = np.eye(20)[np.arange(200) % 20, :3]
+    assert not corrupt_frames(courses @ np.eye(3).repeat(50, 1) + 1e-3 * rng.normal(size=(200, 150))).any()
 
 
 def test_an_edge_that_often_leaves_the_field_of_view_costs_no_frames(head):

@@ -86,3 +86,16 @@ def test_events_files_without_events_are_no_task(study, tmp_path, tlsdl_command,
     assert tlsdl_command("bids", raw, tmp_path / "out", "group", "-k", 3)[0] == 0
     assert tlsdl_command("stats", tmp_path / "out")[0] == 0
     assert tlsdl.load(tmp_path / "out").subjects[0].design is None
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("columns", [REGIONS, None, RNG.permutation(30) + 1001])
+@pytest.mark.parametrize("index", [False, True])
+def test_a_row_of_empty_cells_is_a_censored_frame(tmp_path, separator, columns, index):
+    table = pd.DataFrame(SERIES[0], columns=columns, copy=True)
+    table.iloc[[0, 50]] = np.nan
+    text = table.to_csv(sep=separator, index=index)
+    (path := tmp_path / "ann.txt").write_text(text.replace("\n", "\n\n") + separator * 29 + "\n")
+    found, right = tlsdl.fit(path, 3), tlsdl.fit(SERIES[0], 3, mask=np.ones(30, bool), censor=[0, 50])
+    pd.testing.assert_frame_equal(found.subjects[0].frames, right.subjects[0].frames, atol=1e-3)
+    np.testing.assert_allclose(found.group.maps, right.group.maps, atol=1e-4)

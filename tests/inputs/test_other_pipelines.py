@@ -131,3 +131,56 @@ def test_the_hcps_blocks_and_trials_are_not_one_design(tmp_path):
     with pytest.raises(InputError, match="win_event lie inside"):
         read_task(folder, 100, 1.0)
     assert list(read_task({"win": folder / "win.txt"}, 100, 1.0).design) == ["win"]
+
+
+def censored(run, **options):
+    return np.flatnonzero(tlsdl.fit(run, 3, t_r=2, **options).subjects[0].frames["censored"]).tolist()
+
+
+@pytest.mark.parametrize("interpolated", [False, True])
+def test_frames_that_xcp_d_only_kept_out_of_a_correlation_are_data(raw, interpolated):
+    run = xcp_d(raw, interpolated=interpolated)
+    record = run.with_name("sub-1_task-x_outliers.tsv")
+    pd.read_csv(record).assign(exact_50=(np.arange(70) >= 54) * 1).to_csv(record, sep="\t", index=False)
+    assert censored(run) == REMOVED
+
+
+@pytest.mark.parametrize("text", ["frame\n8\n9\n", "share\n" + "0.01\n" * 70, ""])
+def test_another_programs_outliers_are_named_and_not_taken_for_xcp_ds(raw, text):
+    raw.with_name("sub-1_task-x_outliers.tsv").write_text(text)
+    result = tlsdl.fit(raw, 3, t_r=2)
+    assert not result.subjects[0].frames["censored"].any() and "_outliers.tsv" in " ".join(result.notes)
+
+
+def test_xcp_ds_two_versions_differ_in_length(raw):
+    denoised = xcp_d(raw)
+    whole = save_frames(raw, slice(None), denoised.with_name(denoised.name.replace("denoised", "interpolated")))
+    with pytest.raises(InputError, match="versions of one scan"):
+        open_subjects([denoised, whole])
+
+
+@pytest.mark.parametrize("label", ["run-2", "acq-fast"])
+def test_a_run_as_long_as_one_other_is_not_joined_from_it(raw, label):
+    other = save_frames(raw, slice(None, None, -1), raw.with_name(f"sub-1_task-x_{label}_bold.nii"))
+    assert open_subjects([raw, other]).members == [[0, 1]]
+    assert len(open_dataset(raw.parents[2]).subjects["1"]) == 2
+
+
+@pytest.mark.parametrize("name", ["reg_standard/filtered_func_data", "ICA_AROMA/denoised_func_data_nonaggr"])
+def test_feats_later_outputs_lack_its_deleted_volumes_too(raw, tmp_path, name):
+    run = save_frames(raw, slice(4, None), tmp_path / f"x.feat/{name}.nii.gz")
+    (tmp_path / "x.feat/design.fsf").write_text("set fmri(ndelete) 4\n")
+    result = tlsdl.fit(run, 3, t_r=2, events=raw.with_name("sub-1_task-x_events.tsv"))
+    assert result.subjects[0].events["onset"].to_list() == [52]
+
+
+def test_afni_drops_first_frames_without_a_record(raw, tmp_path):
+    run = save_frames(raw, slice(2, None), tmp_path / "pb04.FT.r01.scale.nii")
+    with pytest.raises(InputError, match="2 fewer frames"):
+        tlsdl.fit(run, 3, t_r=2, events=raw.with_name("sub-1_task-x_events.tsv"))
+
+
+def test_spm_numbers_a_series_in_the_middle_of_its_names(raw, tmp_path):
+    for frame in set(range(70)) - {33}:
+        save_frames(raw, frame, tmp_path / f"series/fS7-0004-{frame + 1:05}-{30 * frame + 1:06}-01.nii")
+    assert censored(tmp_path / "series/*.nii") == [33]

@@ -1,6 +1,7 @@
 """Every option finds its files as the runs do, and a file that is there is used or named."""
 
 import errno
+import gzip
 import os
 import shutil
 from pathlib import Path
@@ -142,3 +143,40 @@ def test_formats_that_nibabel_ships():
         with pytest.raises(InputError, match="MINC"):
             tlsdl.fit(data / name, 1)
     assert open_run(data / "phantom_EPI_asc_CLEAR_2_1.PAR").header_t_r == 2
+
+
+def test_a_tilde_that_is_no_home_folder(tmp_path, write_run, tlsdl_command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_run(tmp_path / "~run.nii", 0)
+    assert tlsdl_command("fit", "~run.nii", "-o", "~new", "-k", 3, "--t-r", 2, "--work-dir", "~scratch")[0] == 0
+    assert tlsdl.load("~new").subjects.names == ["~run"]
+
+
+def test_a_pattern_for_a_saved_result(tmp_path, write_run, tlsdl_command):
+    write_run(tmp_path / "run.nii", 0)
+    tlsdl.fit(tmp_path / "run.nii", 3, t_r=2).save(tmp_path / "out")
+    assert tlsdl_command("stats", tmp_path / "o*")[0] == tlsdl_command("report", tmp_path / "o*", report=True)[0] == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "run.nii"]
+
+
+@pytest.mark.parametrize("options", [{"mask": []}, {"confound_strategy": 5}])
+def test_odd_options_get_a_message(tmp_path, write_run, options):
+    write_run(tmp_path / "run.nii", 0)
+    with pytest.raises(InputError, match=r"mask has 0|no confound"):
+        tlsdl.fit(tmp_path / "run.nii", 3, t_r=2, confounds=np.sin(np.arange(70)), **options)
+
+
+@pytest.mark.parametrize("text", ['{"StartTime": "soon"}', '{"StartTime": [1]}', '{"VolumeTiming": 2}'])
+def test_a_sidecar_of_the_wrong_types_gets_a_message(tmp_path, write_run, text):
+    write_run(tmp_path / "run.nii", 0)
+    (tmp_path / "run.json").write_text(text)
+    with pytest.raises(InputError, match="sidecar"):
+        tlsdl.fit(tmp_path / "run.nii", 3, t_r=2, events={"go": np.array([[4, 2, 1]])})
+
+
+@pytest.mark.parametrize("ending", [".mgz", ".mgh", ".HEAD", ".PAR", ".nii.bz2", ".npy", ".func.gii", ".ptseries.nii"])
+@pytest.mark.parametrize("content", [b"", bytes(range(256)) * 4, gzip.compress(bytes(400))], ids=len)
+def test_a_file_that_is_no_image_gets_a_message(tmp_path, ending, content):
+    (tmp_path / f"run{ending}").write_bytes(content)
+    with pytest.raises(InputError, match="run"):
+        tlsdl.fit(tmp_path / f"run{ending}", 3, t_r=2)

@@ -4,7 +4,7 @@ import pytest
 from nibabel.affines import apply_affine, from_matvec
 
 from tlsdl.errors import InputError
-from tlsdl.inputs.resampling import interpolation
+from tlsdl.inputs.geometry import interpolation
 
 
 def finer(head):

@@ -1,6 +1,7 @@
 """A subject never gets another's row, table or name."""
 
 import json
+import shutil
 
 import nibabel as nib
 import numpy as np
@@ -64,3 +65,30 @@ def test_an_age_that_was_capped(tmp_path, by_group):
     exact = PEOPLE.assign(age=[34, 89, 61, 70, 45, 28])
     found, right = (stats.compare(result, table, "age") for table in (tmp_path / "participants.tsv", exact))
     np.testing.assert_array_equal(found.t, right.t)
+
+
+def test_a_folder_of_a_sub_study_is_no_person(tmp_path, write_run):
+    paths = [tmp_path / f"sub-study{number}/{name}.nii" for number, name in [(1, "ann"), (2, "bob"), (2, "cy")]]
+    for seed, path in enumerate(paths):
+        write_run(path, seed)
+    assert open_subjects(paths).names == ["ann", "bob", "cy"]
+
+
+@pytest.mark.parametrize("order", [[0, 2, 1, 3], [1, 0, 2, 3]])
+def test_a_run_never_gets_another_runs_table(tmp_path, write_run, order):
+    stems = [f"sub-{person}_task-x_run-{run}" for person in "ab" for run in (2, 10)]
+    for stem in stems:
+        write_run(tmp_path / f"{stem}_bold.nii", 0)
+    subjects, tables = open_subjects(tmp_path / "*.nii"), [tmp_path / f"{stem}_motion.tsv" for stem in stems]
+    assert subjects.spread(tables, "confounds") == tables
+    with pytest.raises(InputError, match="Check the lists' order"):
+        subjects.spread([tables[position] for position in order], "confounds")
+
+
+def test_a_copy_of_one_run_is_named(by_group, tmp_path):
+    copy = shutil.copy(by_group[0], tmp_path / "copy.nii")
+    for runs, names in [
+        ({"a": [by_group[0], copy], "b": by_group[1]}, ["a"]),
+        ({"a": by_group[:2], "b": [by_group[2], copy], "c": by_group[3]}, ["a", "b"]),
+    ]:
+        assert [note.subjects for note in tlsdl.fit(runs, 3, t_r=2).notes if note.kind == "copies"] == [names]

@@ -1,3 +1,5 @@
+import os
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -92,3 +94,34 @@ def test_a_run_that_is_no_longer_the_fitted_one_is_refused(tmp_path, write_run):
     with pytest.raises(InputError, match=r"sub-b_bold\.nii has changed"):
         result.denoise(None, [0], tmp_path / "x")
     assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize("earlier", [False, True], ids=["checksums", "format 2"])
+@pytest.mark.parametrize("ending", [".nii", ".mgz", ".tsv"])
+def test_a_replaced_run_is_found_whatever_its_format_and_date(fitted, tmp_path, ending, earlier):
+    def write(source, path):
+        image = nib.load(source)
+        if ending == ".tsv":
+            np.savetxt(path, frames_of(source), delimiter="\t")
+        else:
+            nib.save(nib.Nifti1Image(image.get_fdata(dtype="f4"), image.affine), path)
+        os.utime(path, (1e9, 1e9))
+        return path
+
+    paths = [write(source, tmp_path / f"{name}{ending}") for name, source in zip("ab", fitted[1])]
+    result = tlsdl.fit(paths, 3, t_r=2)
+    for person in result.settings["inputs"] * earlier:
+        del person["checksums"]
+    assert len(result.denoise(None, [0], tmp_path / "same")) == 2
+    write(fitted[1][2], paths[1])
+    with pytest.raises(InputError, match=rf"b\{ending} has changed"):
+        result.denoise(None, [0], tmp_path / "other")
+
+
+@pytest.mark.parametrize("gain", [0.001, 1000])
+def test_a_version_of_a_run_is_denoised_but_a_stranger_is_not(fitted, tmp_path, gain):
+    runs = [frames_of(path) for path in fitted[1]]
+    result = tlsdl.fit(runs[:2], 3)
+    assert len(result.denoise([gain * Y + 5 for Y in runs[:2]], [0], tmp_path / "same")) == 2
+    with pytest.raises(InputError, match="is not run 1"):
+        result.denoise([gain * Y for Y in runs[2:]], [0], tmp_path / "other")

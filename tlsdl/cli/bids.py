@@ -10,7 +10,7 @@ import typer
 
 import tlsdl
 from tlsdl.cli.fitting import produce
-from tlsdl.cli.options import Model, Overwrite, Reading, Running, split
+from tlsdl.cli.options import Model, Overwrite, Reading, Running, existing, split
 from tlsdl.errors import InputError
 from tlsdl.notes import Note
 
@@ -92,7 +92,7 @@ def bids(
     from tlsdl.compute.workers import Workers
     from tlsdl.preprocessing.study import open_study
 
-    if out.resolve() == bids_dir.resolve():
+    if out.resolve() == existing(bids_dir).resolve():
         raise InputError(f"OUT must not be the BIDS folder itself. Try {bids_dir / 'derivatives' / 'tlsdl'}.")
     dataset = selection.open(bids_dir)
     runs = dataset.each(lambda run: list(run.files))

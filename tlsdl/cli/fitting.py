@@ -1,6 +1,7 @@
 """The commands that make a result from loose files or a simulation."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -67,13 +68,9 @@ def fit(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the networks in a cohort's runs, for the group and for each subject."""
-
-    def compute() -> "tlsdl.Result":
-        options = model.arguments() | reading.arguments() | tables.arguments(temporal_priors)
-        with running.arguments() as resources:
-            return tlsdl.fit(runs, **options, **resources)
-
-    produce(compute, out, overwrite)
+    options = model.arguments() | reading.arguments() | tables.arguments(temporal_priors)
+    with running.arguments() as resources:
+        produce(partial(tlsdl.fit, runs, **options, **resources), out, overwrite)
 
 
 def apply(
@@ -94,10 +91,6 @@ def apply(
 
     A result's own mask is used again, and its cleaning, apart from the options that you give.
     """
-
-    def compute() -> "tlsdl.Result":
-        options = reading.arguments() | tables.arguments()
-        with running.arguments() as resources:
-            return tlsdl.apply(model, runs, **options, **resources)
-
-    produce(compute, out, overwrite)
+    options = reading.arguments() | tables.arguments()
+    with running.arguments() as resources:
+        produce(partial(tlsdl.apply, model, runs, **options, **resources), out, overwrite)

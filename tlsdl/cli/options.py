@@ -1,6 +1,7 @@
 """Options that several commands share, in groups that turn themselves into arguments of `tlsdl.fit`."""
 
 import inspect
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,8 +17,16 @@ from typer.core import TyperCommand
 from tlsdl.cli.methods import choose_method
 from tlsdl.errors import InputError
 
+
+def existing(path: Path) -> Path:
+    """A pattern is resolved before a command puts its outputs in that folder."""
+    from tlsdl.inputs.sources import one_path
+
+    return one_path(path)
+
+
 Out = Annotated[Path, typer.Option("--out", "-o", help="The folder to write.", show_default=False)]
-Saved = Annotated[Path, typer.Argument(metavar="RESULT", help="The folder of a saved result.", show_default=False)]
+Saved = Annotated[Path, typer.Argument(metavar="RESULT", help="The folder of a saved result.", callback=existing)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result. Other files are kept.")]
 Jobs = Annotated[int | None, typer.Option("--n-jobs", "-j", help="Cores to use; all by default.")]
 
@@ -50,7 +59,7 @@ def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gathered(**values: Any) -> None:
-        values = {name: value.expanduser() if isinstance(value, Path) else value for name, value in values.items()}
+        values |= {name: Path(os.path.expanduser(value)) for name, value in values.items() if isinstance(value, Path)}
         built = {name: group(**{field: values.pop(field) for field in members[name]}) for name, group in groups.items()}
         command(**values, **built)
 
@@ -165,8 +174,8 @@ class Running:
         except ImportError as error:
             raise InputError("--scheduler needs Dask. Install it with: pip install 'dask[distributed]'") from error
         try:
-            file = Path(self.scheduler).expanduser()
-            client = Client(scheduler_file=str(file)) if file.is_file() else Client(self.scheduler)
+            file = os.path.expanduser(self.scheduler)
+            client = Client(scheduler_file=file) if os.path.isfile(file) else Client(self.scheduler)
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {self.scheduler} ({error}). Check the address.") from error
         with client:

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -125,7 +125,7 @@ class Cache:
         if self.folder is None or self.staging is None or self.staging == self.folder or key not in self:
             return key in self
         entry = self.folder / key
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # An empty file cannot be mapped.
             if (entry / _CHECKSUMS).read_bytes() == _checksums(entry):
                 return True
         with suppress(OSError):  # Another fit may have been first.
@@ -155,20 +155,14 @@ class Cache:
                     raise
                 shutil.rmtree(entry.folder)
 
-    def clear_memory(self) -> None:
+    def close(self) -> None:
         for entry in self._held.values():
             entry.clear()
 
 
 def _checksums(entry: Path) -> bytes:
-    lines = []
-    for path in sorted(entry.glob("*.npy")):
-        checksum = 0
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                checksum = crc32(block, checksum)
-        lines.append(f"{checksum:08x} {path.name}\n")
-    return "".join(lines).encode()
+    files = sorted(entry.glob("*.npy"))
+    return "".join(f"{crc32(np.memmap(path, mode='r').data):08x} {path.name}\n" for path in files).encode()
 
 
 @contextmanager
@@ -186,21 +180,19 @@ def open_store(
     )
     scratch: list[ArrayStore] = [MemoryStore() for _ in scratch_bytes]
     if small and work_dir is None:
-        cache = Cache(None, None)
-        try:
+        with closing(Cache(None, None)) as cache:
             yield cache, scratch
-        finally:
-            cache.clear_memory()
         return
 
-    root = Path(tempfile.gettempdir() if work_dir is None else work_dir).expanduser().absolute()
+    root = Path(tempfile.gettempdir() if work_dir is None else os.path.expanduser(work_dir)).absolute()
     try:
         if work_dir is not None:
             (root / "cache").mkdir(parents=True, exist_ok=True)
         staging = TemporaryFolder(root, "tlsdl-runs-")
     except OSError as error:
         raise InputError(f"Could not write to {root} ({error.strerror}). {_REMEDY}") from error
-    try:
+    with ExitStack() as always, ExitStack() as on_failure:
+        always.callback(staging.remove)
         cache = Cache(staging.path if work_dir is None else root / "cache", staging.path)
         needed = sum(size for key, size in cache_bytes.items() if key not in cache)
         needed += 0 if small else sum(scratch_bytes)
@@ -211,12 +203,7 @@ def open_store(
             )
         if not small:
             owner = TemporaryFolder(root, "tlsdl-results-")
+            on_failure.callback(owner.remove)  # A traceback that a notebook keeps would otherwise keep the folder too.
             scratch = [DiskStore(owner.path / str(index), owner) for index in range(len(scratch_bytes))]
-        try:
-            yield cache, scratch
-        except BaseException:
-            if not small:
-                owner.remove()  # A traceback that a notebook keeps would otherwise keep the folder too.
-            raise
-    finally:
-        staging.remove()
+        yield cache, scratch
+        on_failure.pop_all()

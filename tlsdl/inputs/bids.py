@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import time
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -15,6 +17,7 @@ from tlsdl.inputs.sources import is_present, stem_of
 
 SCAN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "dir", "run")  # Any other tells versions of one scan apart.
 _INDICES = ("run", "echo")  # Their labels are numbers: fMRIPrep has written run-1 for run-01.
+_COARSEST_CLOCK = 3  # Seconds within which a folder may change twice and show one time.
 
 
 def normal_label(entity: str, label: str) -> str:
@@ -50,7 +53,7 @@ def read_json(path: Path) -> dict[str, Any]:
     """A JSON file that holds one object."""
     try:
         content = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, IsADirectoryError) as error:
         raise InputError(f"{path} is not valid JSON ({error}). Mend or remove it.") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold a JSON object, between {{ and }}.")
@@ -60,13 +63,24 @@ def read_json(path: Path) -> dict[str, Any]:
 def inherited(levels: list[Path], entities: dict[str, str], suffix: str, extension: str) -> list[Path]:
     """The files in the folders `levels` (outermost first) that apply to `entities`, from general to specific."""
     found = []
-    for depth, folder in enumerate(levels):
-        for name in os.listdir(folder) if is_present(folder) else []:
-            if name.endswith(suffix + extension) and not name.startswith("."):
-                own, own_suffix, _ = parse_name(name)
-                if own_suffix == suffix and own.items() <= entities.items():
-                    found.append((depth, len(own), folder / name))
+    for depth, folder in enumerate(filter(is_present, levels)):
+        changed = folder.stat().st_ctime
+        index = _index(folder.absolute(), changed if abs(time.time() - changed) > _COARSEST_CLOCK else object())
+        for person in {None, entities.get("sub")}:
+            files = index.get((person, suffix, extension), [])
+            found += [(depth, len(own), folder / name) for own, name in files if own.items() <= entities.items()]
     return [path for _, _, path in sorted(found)]
+
+
+@lru_cache(maxsize=32)
+def _index(folder: Path, _version: object) -> dict[tuple[str | None, str, str], list[tuple[dict[str, str], str]]]:
+    """Entities and names by subject, suffix and extension. Every run of a study looks in the same top folder."""
+    index: dict[Any, list[Any]] = {}
+    for name in os.listdir(folder):
+        entities, suffix, extension = parse_name(name)
+        if not name.startswith("."):
+            index.setdefault((entities.get("sub"), suffix, extension), []).append((entities, name))
+    return index
 
 
 def beside(path: Path, suffixes: Sequence[str], extensions: Sequence[str], **entities: str) -> Path | None:
@@ -95,24 +109,18 @@ def sidecar(path: str | PathLike[str]) -> dict[str, Any]:
     # Links are not followed, since DataLad's lead out of the dataset.
     path = Path(os.path.abspath(path))
     entities, suffix, _ = parse_name(path.name)
-    metadata: dict[str, Any] = {}
-    for file in dict.fromkeys([*inherited(levels_of(path), entities, suffix, ".json"), *_own_json(path)]):
-        if is_present(file):
-            metadata |= read_json(file)
-    return metadata
-
-
-def _own_json(path: Path) -> list[Path]:
-    """For run.nii.gz, run.nii.gz.json and the like, with run.json last."""
+    # For run.nii.gz, run.nii.gz.json and the like, with run.json last.
     stems = path.name, path.name.removesuffix(".gz"), Path(path.name.removesuffix(".gz")).stem, stem_of(path)
-    return [path.with_name(stem + ending) for stem in stems for ending in (".JSON", ".json")]
+    own = [path.with_name(stem + ending) for stem in stems for ending in (".JSON", ".json")]
+    files = dict.fromkeys([*inherited(levels_of(path), entities, suffix, ".json"), *own])
+    return {key: value for file in files if is_present(file) for key, value in read_json(file).items()}
 
 
 def linked_dataset(root: Path, name: str) -> Path | None:
     """The folder that a dataset's DatasetLinks call `name`."""
     description = root / "dataset_description.json"
-    link = read_json(description).get("DatasetLinks", {}).get(name) if is_present(description) else None
-    return root / unquote(urlparse(str(link)).path) if link else None
+    links = read_json(description).get("DatasetLinks") if is_present(description) else None
+    return root / unquote(urlparse(str(links[name])).path) if isinstance(links, dict) and links.get(name) else None
 
 
 def source_files(path: Path, metadata: dict[str, Any]) -> list[Path]:

@@ -110,7 +110,8 @@ def read_confounds(
             "In {names}, the chosen a_comp_cor columns are not the combined mask's, which anat_combined6 selects."
         )
         notes.append(Note(sentence, "confounds"))
-    regressors = {_name(table, label): _regressor(table, label) for label in chosen}
+    named = tables.has_header(table)
+    regressors = {str(label) if named else f"column {label + 1}": _regressor(table, label) for label in chosen}
     for name, values in list(regressors.items()):
         if np.count_nonzero(values) == 1:
             censored |= regressors.pop(name) != 0
@@ -129,10 +130,6 @@ def _is_empty(table: pd.DataFrame, label: Any) -> bool:
     if label not in table.columns:
         label = tables.find_column(table, _DERIVED.sub("", label))
     return bool(np.isnan(tables.numbers(table, label, missing=True)).all())
-
-
-def _name(table: pd.DataFrame, label: Any) -> str:
-    return str(label) if tables.has_header(table) else f"column {label + 1}"
 
 
 def _terms(strategy: str | Sequence[str]) -> list[str]:

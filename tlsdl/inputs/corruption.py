@@ -11,6 +11,8 @@ _LEAST_SNR = 10  # Below this a voxel has no baseline of which a change could be
 # Pairs of a share of the head and a change in it that neither blood flow nor a small movement brings about.
 _WHOLE_HEAD, _GAIN = 0.9, 0.03
 _SLAB, _DROPOUT = 0.02, 0.4
+# A voxel's range is what it keeps to in this share of frames. Real scans leave it by a few times at most.
+_USUAL, _WILD = 0.97, 15
 
 
 def sampled_voxels(n_voxels: int) -> Array:
@@ -30,7 +32,9 @@ def corrupt_frames(frames: Array) -> Array:
     if corrupt.all():
         return ~corrupt
     corrupt[~corrupt] = _incomplete(missing[~corrupt])
-    corrupt[~corrupt] = _rescaled(frames[~corrupt][:, ~missing[~corrupt].any(0)])
+    complete = frames[~corrupt][:, ~missing[~corrupt].any(0)]
+    level = np.median(complete, axis=0)
+    corrupt[~corrupt] = _rescaled(complete, level) | _wild(abs(complete - level))
     return corrupt
 
 
@@ -47,8 +51,13 @@ def _incomplete(missing: Array) -> Array:
     return suspect & (excess > suspect.mean())
 
 
-def _rescaled(frames: Array) -> Array:
-    level = np.median(frames, axis=0)
+def _wild(distance: Array) -> Array:
+    """Needs no baseline, so it also finds the volume that was spoilt before the run was centred."""
+    usual = np.quantile(distance, _USUAL, axis=0, method="lower")
+    return ((distance > _WILD * usual) & (usual > 0)).sum(1) > _SLAB * len(usual)
+
+
+def _rescaled(frames: Array, level: Array) -> Array:
     bright = level > _LEAST_SNR * _MAD_TO_SD * np.median(abs(frames - level), axis=0)
     if not bright.any():
         return np.zeros(len(frames), bool)

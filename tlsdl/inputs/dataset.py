@@ -42,6 +42,11 @@ class BidsRun:
     files: tuple[Path, ...]
     entities: dict[str, str]
 
+    @property
+    def scan(self) -> tuple[str, ...]:
+        """The labels that all versions of one scan share."""
+        return tuple(self.entities.get(entity, "") for entity in SCAN_ENTITIES)
+
     def confounds(self) -> Path | None:
         return bids.confounds_beside(self.files[0])
 
@@ -139,10 +144,6 @@ class Dataset:
 
         It is made from everyone in the folder, so that jobs on different participants can share their work.
         """
-        with Workers(n_jobs, progress=progress) as workers:
-            return self._mask(workers)
-
-    def _mask(self, workers: Workers) -> Any:
         chosen = [run for runs in self.subjects.values() for run in runs]
         if self.entities["format"] != "nifti":
             return None
@@ -162,9 +163,10 @@ class Dataset:
                 return None
 
         votes, voters = np.zeros(first.shape, np.int32), 0
-        for mask in workers.map(inside, self.everyone, "Masks"):
-            if mask is not None:
-                votes, voters = votes + mask, voters + 1
+        with Workers(n_jobs, progress=progress) as workers:
+            for mask in workers.map(inside, self.everyone, "Masks"):
+                if mask is not None:
+                    votes, voters = votes + mask, voters + 1
         if voters:
             return nib.Nifti1Image((2 * votes >= voters).astype(np.uint8), grid.affine)
         if len(chosen) == len(self.everyone):
@@ -173,7 +175,8 @@ class Dataset:
         for run in self.everyone:
             with suppress(InputError):
                 readable.append(open_run(run.files))
-        space = find_space([run for run in readable if run.fits(grid)], None, None, workers, [])
+        with Workers(n_jobs, progress=progress) as workers:
+            space = find_space([run for run in readable if run.fits(grid)], None, None, workers, [])
         return space.to_image(np.ones(space.size))
 
 
@@ -238,12 +241,9 @@ def _scan(root: Path) -> tuple[list[BidsRun], list[str]]:
         nearby = {path for path in nearby if not path.name.startswith("sub-")}
         remedy = f"Did you mean {listing(sorted(nearby))}?" if nearby else "For loose files, use `tlsdl fit`."
         raise InputError(f"{root} has no sub-*/[ses-*/]func/*_bold images. {remedy}")
-
-    def order(run: BidsRun) -> list[Any]:
-        labels = [run.entities.get(entity, "") for entity in SCAN_ENTITIES]
-        return [*(label.zfill(30) if label.isdecimal() else label for label in labels), run.files]
-
-    return sorted(runs, key=order), unread
+    return sorted(
+        runs, key=lambda run: ([label.zfill(30 * label.isdecimal()) for label in run.scan], run.files)
+    ), unread
 
 
 def _labels(runs: list[BidsRun], entity: str) -> list[str]:
@@ -251,10 +251,8 @@ def _labels(runs: list[BidsRun], entity: str) -> list[str]:
 
 
 def _keep(runs: list[BidsRun], entity: str, labels: Sequence[str]) -> list[BidsRun]:
-    wanted, known = (
-        {bids.normal_label(entity, label.removeprefix(f"{entity}-")) for label in labels},
-        _labels(runs, entity),
-    )
+    wanted = {bids.normal_label(entity, label.removeprefix(f"{entity}-")) for label in labels}
+    known = _labels(runs, entity)
     if missing := sorted(wanted - set(known)):
         raise InputError(f"No chosen run has {entity}-{missing[0]}. The labels of {entity} are {listing(known)}.")
     return [run for run in runs if run.entities.get(entity, _ABSENT) in wanted]
@@ -266,17 +264,16 @@ def _decide(runs: list[BidsRun], entity: str) -> list[BidsRun]:
         return runs
     for usual in _OBVIOUS.get(entity, []):
         obvious = [run for run in runs if run.entities.get(entity, _ABSENT) in usual]
-        scans = [tuple(map(run.entities.get, SCAN_ENTITIES)) for run in obvious]
-        if set(scans) == {tuple(map(run.entities.get, SCAN_ENTITIES)) for run in runs}:  # No scan is lost.
+        if {run.scan for run in obvious} == {run.scan for run in runs}:  # No scan is lost.
             return obvious
     option = f"--{_OPTIONS[entity]} " if entity in _OPTIONS else f"--filter {entity}="
     raise InputError(f"The runs differ in {entity}: {listing(labels)}. Choose one, as in {option}{labels[0]}.")
 
 
 def _paired(runs: list[BidsRun]) -> list[BidsRun]:
-    scans: dict[tuple[str | None, ...], list[BidsRun]] = {}
+    scans: dict[tuple[str, ...], list[BidsRun]] = {}
     for run in runs:
-        scans.setdefault(tuple(map(run.entities.get, SCAN_ENTITIES)), []).append(run)
+        scans.setdefault(run.scan, []).append(run)
     for first, *others in scans.values():
         if len(_labels([first, *others], "hemi")) <= len(others):
             raise InputError(f"{first.files[0]} and {others[-1].files[0]} are the same scan. Remove or filter out one.")

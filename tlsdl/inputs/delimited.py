@@ -1,5 +1,6 @@
-"""The cells of a text table, as pipelines, spreadsheets and people write them. pandas splits them."""
+"""The cells of a text table, as pipelines, spreadsheets and people write them."""
 
+import csv
 import io
 import re
 from pathlib import Path
@@ -14,18 +15,21 @@ _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_delimited(path: Path) -> pd.DataFrame:
-    """The cells as text, indexed by line number. Without a header, the columns are numbered from 0."""
+def read_delimited(path: Path, keep_empty: bool = False) -> pd.DataFrame:
+    """The cells as text, indexed by line number. Without a header, the columns are numbered from 0.
+
+    With `keep_empty`, a row of empty cells is a row, unless it is a blank line or only pads the table's end.
+    """
     rows = _split(path)
-    cells = np.char.strip(rows.fillna("").to_numpy(str))
-    extents = ((cells != "") * np.arange(1, cells.shape[1] + 1)).max(1)
-    lines, lengths = rows.index[extents > 0] + 1, rows.notna().sum(axis=1).to_numpy()[extents > 0]
-    cells, extents = cells[extents > 0], extents[extents > 0]
-    if not len(cells):
+    if not (last := max((line for line, row in rows.items() if any(row)), default=0)):
         raise InputError(f"{path} is empty.")
+    rows = {line: row for line, row in rows.items() if any(row) or (keep_empty and len(row) > 1 and line < last)}
+    lines, lengths = pd.Index(rows, name="line"), np.array(list(map(len, rows.values())))
+    cells = np.array([row + [""] * (lengths.max() - len(row)) for row in rows.values()], object)
+    extents = ((cells != "") * np.arange(1, cells.shape[1] + 1)).max(1)
     top, has_header = _find_header(cells, extents)
-    if (ragged := np.flatnonzero((lengths < extents[top]) | (extents > lengths[top]))).size and ragged[-1] > top:
-        row = ragged[ragged > top][0]
+    if (ragged := ((lengths < extents[top]) | (extents > lengths[top]))[top:]).any():
+        row = top + ragged.argmax()
         raise InputError(
             f"{path}, line {lines[row]}: {lengths[row]} cells, but the first row has {extents[top]}. "
             "Check that the file is whole, and that every row has the same separators."
@@ -35,12 +39,12 @@ def read_delimited(path: Path) -> pd.DataFrame:
     counts = [np.arange(start, start + len(body)).astype(str)[:, None] for start in (0, 1) if has_header]
     kept = (header != "") | ~np.any([(body == filler).all(0) for filler in ("", *counts)], axis=0)
     labels = [name or f"Unnamed: {place}" for place, name in enumerate(header.tolist()) if kept[place]]
-    table = pd.DataFrame(body[:, kept], lines[top + has_header :].rename("line"), dtype=object)
+    table = pd.DataFrame(body[:, kept], lines[top + has_header :], dtype=object)
     return _with_decimal_points(table, path).set_axis(labels if has_header else range(len(labels)), axis=1)
 
 
-def _split(path: Path) -> pd.DataFrame:
-    """A row for each line, with NaN beyond its last cell."""
+def _split(path: Path) -> dict[int, list[str]]:
+    """Each row's cells, by line number."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         if "\0" in text:
@@ -58,12 +62,11 @@ def _split(path: Path) -> pd.DataFrame:
     if separator == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:
         # BIDS quotes only text that holds a tab, so here a lone quotation mark is part of its cell.
         lines = ["\t".join(map(_quoted, line.split("\t"))) if '"' in line else line for line in lines]
-    names = range(1 + max(line.count(separator) for line in lines))
-    options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+    reader = csv.reader(io.StringIO("\n".join(lines)), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        return pd.read_csv(io.StringIO("\n".join(lines) + "\n"), sep=separator, names=names, engine="python", **options)
-    except pd.errors.ParserError as error:
-        raise InputError(f"{path}: {error}. Look for an unmatched quote.") from error
+        return {reader.line_num: list(map(str.strip, row)) for row in reader}  # noqa: B035
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unmatched quote.") from error
 
 
 def _quoted(cell: str) -> str:
@@ -72,9 +75,10 @@ def _quoted(cell: str) -> str:
 
 def _find_header(cells: np.ndarray, extents: np.ndarray) -> tuple[int, bool]:
     """The table's first row, below any titles, and whether it holds names."""
-    for place, row in enumerate(cells):
-        if all(cell in MISSING or _NUMBER.fullmatch(cell) for cell in row):
-            return 0, place > 0
+    numbered = cells[:3, 0].tolist() == ["", "0", "1"]  # By pandas, which may have numbered the columns too.
+    for place in np.flatnonzero(extents).tolist():
+        if all(cell in MISSING or _NUMBER.fullmatch(cell) for cell in cells[place]):
+            return 0, numbered or bool(extents[:place].any())
         if extents[place] >= min(np.bincount(extents).argmax(), 3):
             return place, True
     return 0, True

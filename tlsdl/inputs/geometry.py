@@ -1,11 +1,13 @@
-"""Where an image's voxels lie, and how two grids relate."""
+"""Where an image's voxels lie, how two grids relate, and how values pass from one to the other."""
 
+from functools import reduce
 from itertools import product
 from typing import Any
 
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
+from scipy.sparse import csr_array, kron
 
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
@@ -14,6 +16,7 @@ from tlsdl.inputs.images import values_of
 ALIGNED = 2  # NIfTI's code for coordinates that belong to some other image.
 _MM_PER_UNIT = {1: 1e3, 3: 1e-3}  # By NIfTI's codes for metres and microns.
 _ROUNDING = 0.05  # Voxels by which two grids may disagree at a corner and be the same.
+_MOST_SKEW = 1e-3  # Voxels by which one step along an axis may stray along another.
 
 
 def affine_of(image: Any, label: str) -> Array:
@@ -70,15 +73,35 @@ def reorientation(
 
 def resample(volumes: Array, affine: Array, voxels: Array, voxels_affine: Array, order: int) -> Array:
     """Volumes × n values at another grid's n × 3 `voxels`: the nearest (order 0) or linear (1), and 0 outside."""
-    places = apply_affine(np.linalg.solve(affine, voxels_affine), voxels)
-    nearest = np.floor(places + 0.5).astype(int)
-    within = ((nearest >= 0) & (nearest < volumes.shape[:3])).all(1)
-    values = np.zeros((volumes.shape[3], len(voxels)), np.float32)
-    if order == 0 or abs(places - nearest).max() <= _ROUNDING:
-        values[:, within] = volumes[tuple(nearest[within].T)].T
-        return values
     from scipy.ndimage import map_coordinates
 
+    places = apply_affine(np.linalg.solve(affine, voxels_affine), voxels)
+    within = ((places >= -0.5) & (places + 0.5 < volumes.shape[:3])).all(1)
+    order = 0 if abs(places - np.rint(places)).max() <= _ROUNDING else order
+    values = np.zeros((volumes.shape[3], len(voxels)), np.float32)
     for row, volume in zip(values, np.moveaxis(volumes, 3, 0)):
-        row[within] = map_coordinates(volume.astype(np.float32), places[within].T, order=1, mode="nearest")
+        row[within] = map_coordinates(volume.astype(np.float32), places[within].T, order=order, mode="nearest")
     return values
+
+
+def is_parallel(affine: Array, other: Array) -> bool:
+    """Whether two grids have the same axes, in any order and direction."""
+    return bool(((abs(np.linalg.solve(affine, other)[:3, :3]) > _MOST_SKEW).sum(1) == 1).all())
+
+
+def interpolation(shape: tuple[int, ...], affine: Array, mask: Array, mask_affine: Array) -> csr_array:
+    """The matrix that takes a flat volume (x fastest) to the voxels of a mask on a parallel grid.
+
+    It interpolates linearly, and averages where the mask's voxels are the larger. Rows outside the volume are empty.
+    """
+    to_source = np.linalg.solve(affine, mask_affine)
+    along = abs(to_source[:3, :3]).argmax(1)  # For each of the volume's axes, the mask's.
+    factors = []
+    for axis, length in enumerate(shape):
+        step = to_source[axis, along[axis]]
+        places = to_source[axis, 3] + step * np.arange(mask.shape[along[axis]])[:, None]
+        weights = np.maximum(1 - abs(places - np.arange(length)) / max(abs(step), 1) - 1e-4, 0)
+        weights *= abs(places - (length - 1) / 2) <= length / 2
+        factors.append(csr_array(weights / np.maximum(weights.sum(1, keepdims=True), 1e-12), dtype=np.float32))
+    rows = np.ravel_multi_index(tuple(np.argwhere(mask).T[along]), np.array(mask.shape)[along], order="F")
+    return csr_array(reduce(lambda slow, fast: kron(slow, fast, "csr"), factors[::-1]))[rows]

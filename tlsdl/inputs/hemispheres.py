@@ -99,7 +99,8 @@ def read_meshes(mesh: Any, structures: Sequence[str]) -> dict[str, Mesh]:
     if isinstance(mesh, Mapping):
         named = [(name if name in structures else side_in(name) or name, source) for name, source in mesh.items()]
     else:
-        sources = expand(mesh if isinstance(mesh, list | tuple) and not isinstance(mesh[0], np.ndarray) else [mesh])
+        is_list = isinstance(mesh, list | tuple) and not any(isinstance(part, np.ndarray) for part in mesh)
+        sources = expand(mesh if is_list else [mesh])
         if len(sources) > len(structures):
             raise InputError(f"mesh has {len(sources)} meshes, and the data have the surfaces {list(structures)}.")
         stated = [structure_of(source) if is_path(source) or is_image(source) else "Other" for source in sources]

@@ -1,24 +1,17 @@
 """Open image files with clear errors, and stream NIfTI volumes through isal."""
 
 import os
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
-from typing import IO, Any
-from xml.parsers.expat import ExpatError
+from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
 from nibabel.arrayproxy import ArrayProxy
-from nibabel.cifti2 import Cifti2HeaderError
-from nibabel.filebasedimages import ImageFileError
-from nibabel.parrec import PARRECError
-from nibabel.spatialimages import HeaderDataError
 from nibabel.tripwire import TripWireError
-from nibabel.wrapstruct import WrapStructError
 
 from tlsdl.compute.arrays import Array
 from tlsdl.compute.machine import describe_bytes, require_memory
@@ -27,20 +20,6 @@ from tlsdl.inputs.sources import is_path, one_path
 
 CHUNK_BYTES = 1 << 21
 _MOST_DEFLATION = 1032  # No gzip stream expands by more.
-_DAMAGE: tuple[Any, ...] = (
-    OSError,
-    EOFError,
-    ValueError,
-    SyntaxError,
-    ExpatError,
-    ImageFileError,
-    HeaderDataError,
-    WrapStructError,
-    Cifti2HeaderError,
-    PARRECError,
-    zlib.error,
-    isal_zlib.error,
-)
 
 
 @contextmanager
@@ -48,7 +27,7 @@ def reading(label: str) -> Iterator[None]:
     """Turn what libraries raise on a bad file into an error that names it."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or label} does not exist or cannot be read. Check the path.") from error
@@ -56,7 +35,7 @@ def reading(label: str) -> Iterator[None]:
         raise InputError(f"You have no permission to read {label}.") from error
     except (ImportError, TripWireError) as error:
         raise InputError(f"{label} needs a library that is not installed ({error}). Convert it to NIfTI.") from error
-    except _DAMAGE as error:
+    except Exception as error:  # Parsers raise errors of every type on bytes that they did not expect.
         raise InputError(
             f"{label} is truncated, damaged or not an image ({error}). Check the path, or copy the file again."
         ) from error
@@ -79,13 +58,7 @@ def values_of(image: Any, label: str) -> Array:
     """All the values of a mask, template or other image that is small enough to hold."""
     require_memory(prod(map(int, image.shape)) * 8, f"{label}, of shape {image.shape},", "Check its header.")
     with reading(label):
-        if not is_streamable(image.dataobj):
-            return np.asanyarray(image.dataobj)
-        proxy = image.dataobj
-        require_whole(proxy, label)
-        (stored,) = stream(proxy, prod(proxy.shape), 1, label)
-        stored = stored.reshape(proxy.shape, order="F")
-        return stored if (proxy.slope, proxy.inter) == (1, 0) else stored * float(proxy.slope) + float(proxy.inter)
+        return np.asanyarray(image.dataobj)
 
 
 def is_streamable(data: Any) -> bool:
@@ -96,10 +69,6 @@ def is_streamable(data: Any) -> bool:
         and data.order == "F"
         and os.fspath(data.file_like).lower().endswith((".nii", ".img", ".gz"))
     )
-
-
-def _open(proxy: Any) -> IO[bytes]:
-    return igzip.open(proxy.file_like) if _is_gzipped(proxy) else open(proxy.file_like, "rb")
 
 
 def _is_gzipped(proxy: Any) -> bool:
@@ -116,7 +85,9 @@ def require_whole(proxy: Any, label: str) -> None:
                 file.seek(-4, os.SEEK_END)
                 if int.from_bytes(file.read(), "little") == expected % 2**32:  # gzip ends with its content's length.
                     return
-            with _open(proxy) as content:  # It may be whole all the same: padded, or in several gzip members.
+            with igzip.open(
+                proxy.file_like
+            ) as content:  # It may be whole all the same: padded, or in several gzip members.
                 held = sum(map(len, iter(lambda: content.read(CHUNK_BYTES), b"")))
     if held < expected:
         raise InputError(
@@ -129,7 +100,7 @@ def stream(proxy: Any, frame_size: int, n_frames: int, label: str) -> Iterator[A
     """A file's first frames as stored (unscaled, x fastest), a few at a time: each chunk is frames × `frame_size`."""
     frame_bytes = frame_size * proxy.dtype.itemsize
     step = max(CHUNK_BYTES // frame_bytes, 1)
-    with reading(label), _open(proxy) as file:
+    with reading(label), (igzip.open if _is_gzipped(proxy) else open)(proxy.file_like, "rb") as file:
         file.read(proxy.offset)
         for start in range(0, n_frames, step):
             count = min(step, n_frames - start)

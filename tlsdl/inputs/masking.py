@@ -10,14 +10,13 @@ from tlsdl.cohort import Mapper
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.bids import parse_name
-from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, reorientation, resample, volumes_of
+from tlsdl.inputs.geometry import affine_of, code_of, is_parallel, reorientation, resample, volumes_of
 from tlsdl.inputs.heads import automatic_mask, background, head_of
 from tlsdl.inputs.hemispheres import read_meshes
 from tlsdl.inputs.images import load
-from tlsdl.inputs.resampling import is_parallel
 from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, ParcelRun, Run, VolumeRun
 from tlsdl.inputs.sources import describe, expand, is_image, is_path
-from tlsdl.inputs.spaces import Bare, Grid, Space, Surface, Volume
+from tlsdl.inputs.spaces import Bare, Grid, Space, Volume
 from tlsdl.notes import Note
 
 _LEAST_OVERLAP = 0.75  # Of two heads in one space. A shift of 2 to 3 cm leaves less.
@@ -46,16 +45,16 @@ def find_space(runs: Sequence[Run], mask: Any, mesh: Any, workers: Mapper, notes
     if mesh is not None:
         raise InputError(f"mesh is for CIFTI and GIFTI runs, and {first.label} is neither. Leave it out.")
     if isinstance(mask, list | tuple) and all(is_path(each) or is_image(each) for each in mask):
-        mask, *others = expand(mask)
-        if others:
-            raise InputError(f"mask has {len(others) + 1} images. Join them into one, as you mean them to combine.")
+        if len(masks := expand(mask)) != 1:
+            raise InputError(f"mask has {len(masks)} images. Give one, joining several as you mean them to combine.")
+        (mask,) = masks
     if isinstance(first, VolumeRun):
         if all(run.fits(whole) for run in runs) or not isinstance(load(mask), SpatialImage):
             require_fit(runs, whole, like_first)
             volume = automatic_mask(runs, whole, workers, notes) if mask is None else _given_mask(mask, whole, notes)
         else:
             volume = _given_mask(mask, None, notes)
-            require_one_space(runs, volume, f"the mask is {describe_space(volume)}", workers, notes)
+            require_one_space(runs, volume, f"the mask is {volume}", workers, notes)
         assert isinstance(volume, Volume)
         if first.guessed_sides:
             notes.append(_ANALYZE)
@@ -128,15 +127,11 @@ def _overlap(first: Volume, second: Volume) -> float:
     return resample(large.mask[..., None], large.affine, small.voxels, small.affine, 0).mean() if small.size else 0.0
 
 
-def describe_space(space: Space) -> str:
-    if isinstance(space, Volume):
-        return describe_grid(space.mask.shape, space.affine)
-    return f"{space.size:,} {space.kind.upper() + ' columns' if isinstance(space, Surface) else 'voxels'}"
-
-
 def mask_on_grid(mask: Any, grid: Volume) -> Array:
     """A mask image as booleans in the shape of `grid`."""
     volume: Any = _given_mask(mask, None, [])
+    if volume.mask.shape == grid.mask.shape and np.array_equal(volume.affine, grid.affine):
+        return volume.mask
     return resample(volume.mask[..., None], volume.affine, grid.voxels, grid.affine, 0).reshape(grid.mask.shape) > 0
 
 

@@ -48,7 +48,7 @@ def name_motion(table: pd.DataFrame, path: Path | None) -> tuple[pd.DataFrame, f
             named = table.set_axis(list(columns), axis=1).drop(columns=[name for name in columns if "_" not in name])
             ratio = _turn_per_shift(named, list(MOTION))
             # The values may show that the file is not what its name suggests.
-            contradicted = ratio > _LEAST_DEGREES if unit == 1 else ratio > 1 / _MOST_RADIANS
+            contradicted = ratio > _LEAST_DEGREES if unit == 1 else not _MOST_RADIANS / 2 < ratio < 1 / _MOST_RADIANS
             return named.drop(columns=["rms_before", "rms_after"], errors="ignore"), None if contradicted else unit
     if table.shape[1] != len(MOTION):
         return table, None

@@ -9,7 +9,8 @@ from tlsdl.inputs.sources import printable, stem_of
 
 UNNAMED = "unnamed-"  # No study labels people so, and a name that was made up must not match a participant's.
 _IN_FILE = re.compile(r"(?:^|[_.])sub-([a-zA-Z0-9+]+)(?=[_.])")
-_IN_FOLDER = re.compile(r"^sub-([a-zA-Z]*\d[a-zA-Z0-9]*)(?=[_.]|$)")  # With a digit, unlike sub-sample.
+# A person's folder has a digit, and is no part of a cohort, as sub-sample and sub-study2 are.
+_IN_FOLDER = re.compile(r"^sub-(?!(?i:study|sample|set|group|cohort|project))([a-zA-Z]*\d[a-zA-Z0-9]*)(?=[_.]|$)")
 _PIPELINE_FOLDER = re.compile(r"\.(feat|ica|results)$")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tlsdl.errors import InputError
-from tlsdl.inputs.bids import scan_labels
+from tlsdl.inputs.bids import may_apply, scan_labels
 from tlsdl.inputs.naming import subject_label
 from tlsdl.inputs.sources import expand, is_path, one_path
 
@@ -24,8 +24,7 @@ class Unpaired:
         """A file for each scan. A table on the wrong run is a quiet error, so alphabetical order never decides."""
         files = list(map(one_path, expand(self.patterns)))
         if all(map(scan_labels, [*files, *scans])):
-            labelled = [(file, scan_labels(file)) for file in files]
-            paired = [_by_labels(scan, labelled, option) for scan in scans]
+            paired = _by_labels(scans, files, option)
         elif len(files) == 1:
             paired = files * len(scans)
         elif len(files) == len(scans):
@@ -44,24 +43,34 @@ class Unpaired:
 
 
 def refuse_swaps(scans: Sequence[Path | None], values: Sequence[Any], option: str) -> None:
-    """Two lists that were sorted apart can give a run the table of another subject, who then gets someone else's."""
-    pairs = [(scan, value) for scan, value in zip(scans, values) if scan and is_path(value)]
-    labels = [(subject_label(scan), subject_label(one_path(value))) for scan, value in pairs]
-    people, matched = {own for own, _ in labels if own}, {own for own, its in labels if own == its}
-    for (scan, value), (own, its) in zip(pairs, labels):
-        if own and its in people - matched:
-            raise InputError(f"{option} pairs {scan} with {value}, which is another subject's. Check the lists' order.")
+    """Two lists that were sorted apart give a run another's table, while its own is elsewhere in the list."""
+    pairs = [(scan, value, _labels(one_path(value))) for scan, value in zip(scans, values) if scan and is_path(value)]
+    listed = {frozenset(its.items()) for *_, its in pairs}
+    for scan, value, its in pairs:
+        own = {entity: label for entity, label in _labels(scan).items() if entity in its}
+        if its["sub"] and not own.items() <= its.items() and frozenset(own.items()) in listed:
+            whose = "run's" if own["sub"] == its["sub"] else "subject's"
+            raise InputError(f"{option} pairs {scan} with {value}, which is another {whose}. Check the lists' order.")
 
 
-def _by_labels(scan: Path, files: list[tuple[Path, dict[str, str]]], option: str) -> Path:
-    own = scan_labels(scan)
-    found = [file for file, its in files if all(own.get(entity, label) == label for entity, label in its.items())]
-    if len(found) != 1:
-        raise InputError(
-            f"{option} has {len(found)} files with the BIDS labels of {scan}. Give one. A file that several runs "
-            "share must not have a label in which they differ."
-        )
-    return found[0]
+def _labels(path: Path) -> dict[str, str | None]:
+    return {**scan_labels(path), "sub": subject_label(path)}
+
+
+def _by_labels(scans: list[Path], files: list[Path], option: str) -> list[Path]:
+    by_person: dict[str | None, list[Path]] = {None: []}
+    for file in files:
+        by_person.setdefault(scan_labels(file).get("sub"), []).append(file)
+    paired = []
+    for scan, own in zip(scans, map(scan_labels, scans)):
+        candidates = by_person[None] + by_person.get(own["sub"], []) if "sub" in own else files
+        if len(found := [file for file in candidates if may_apply(file, own)]) != 1:
+            raise InputError(
+                f"{option} has {len(found)} files with the BIDS labels of {scan}. Give one. A file that several runs "
+                "share must not have a label in which they differ."
+            )
+        paired += found
+    return paired
 
 
 def _by_names(scans: list[Path], files: list[Path]) -> list[Path] | None:
@@ -89,5 +98,6 @@ def _differences(paths: list[Path]) -> list[list[str]]:
 
 
 def _by_folder(scans: list[Path], files: list[Path]) -> list[Path] | None:
-    nearest = [max(files, key=lambda file: len(set(scan.parents) & set(file.parents))) for scan in scans]
+    under = {folder: file for file in reversed(files) for folder in file.parents}
+    nearest = [next((under[folder] for folder in scan.parents if folder in under), files[0]) for scan in scans]
     return nearest if len(set(nearest)) == len(scans) else None

@@ -10,7 +10,7 @@ from tlsdl.inputs.bids import scan_labels
 from tlsdl.inputs.runs import Run
 from tlsdl.inputs.sources import stem_of
 
-_PAIRED = re.compile(r"\.(hdr|img|head|brik|par|rec)(\.gz)?$", re.IGNORECASE)
+_PAIRED = re.compile(r"\.(img|brik|rec)(\.gz)?$", re.IGNORECASE)  # nibabel gives a pair's header this name too.
 # What BIDS, the HCP and AFNI put in a name to tell versions of one scan apart.
 _VERSION = re.compile(
     r"_((space|res|den|desc|echo|rec|reg|filt|atlas|seg)-[^_.]+|part-(mag|phase)|Atlas|MSMAll|hp\d+|clean)(?![^_.])"
@@ -18,22 +18,13 @@ _VERSION = re.compile(
 )
 
 
-def refuse_halves(runs: Sequence[Run]) -> None:
-    """Both files of an Analyze, AFNI or PAR image match the pattern `run.*`."""
-    seen = set()
-    for file in (file for run in runs for file in run.files if _PAIRED.search(file.name)):
-        if (stem := _PAIRED.sub("", str(file))) in seen:
-            raise InputError(f"{stem} is listed twice. Give one file of each pair, such as the .hdr or the .img.")
-        seen.add(stem)
-
-
 def refuse_versions(runs: Sequence[Run]) -> None:
-    """Pipelines leave several versions of a scan side by side, and one pattern matches them all."""
-    seen: dict[tuple[object, ...], Path] = {}
-    for path, n_frames in ((run.files[0], run.n_frames) for run in runs if run.files):
-        other = seen.setdefault((path.parent, _VERSION.sub("", stem_of(path)), n_frames), path)
-        if other != path:
-            raise InputError(f"{other} and {path} are versions of one scan. Give only one of them.")
+    """One pattern matches all the versions of a scan that a pipeline leaves, and both files of an Analyze image."""
+    seen: dict[tuple[Path, str], Path] = {}
+    for path in (path for run in runs for path in run.files):
+        other = seen.setdefault((path.parent, _VERSION.sub("", stem_of(path))), path)
+        if other != path or (other is not path and _PAIRED.search(path.name)):
+            raise InputError(f"{other} and {path} are versions of one scan, which is listed twice. Give one of them.")
 
 
 def refuse_repeats(runs: Sequence[Run]) -> None:
@@ -53,6 +44,6 @@ def find_joined(labels: Sequence[dict[str, str]], count_frames: Callable[[int], 
     joined = []
     for position, own in enumerate(labels):
         parts = [at for at, other in enumerate(labels) if own and own.items() < other.items()]
-        if parts and count_frames(position) == sum(map(count_frames, parts)):
+        if len(parts) > 1 and count_frames(position) == sum(map(count_frames, parts)):
             joined.append(position)
     return joined

@@ -61,7 +61,7 @@ def one_path(source: Any) -> Path:
     found = expand([source]) if is_pattern(source) else [source]
     if len(found) > 1:
         raise InputError(f"{source} matches {listing(found, 3)}, where one file is needed. Name that one.")
-    path = Path(found[0]).expanduser().absolute()
+    path = Path(os.path.expanduser(found[0])).absolute()
     is_present(path)
     return path
 
@@ -83,7 +83,7 @@ def as_gifti(source: Any) -> Any:
 def path_of(source: Any) -> Path | None:
     """The file that a path names or that an image came from."""
     name = source if is_path(source) else source.get_filename() if is_image(source) else None
-    return None if name is None else Path(name).expanduser().absolute()
+    return None if name is None else Path(os.path.expanduser(name)).absolute()
 
 
 def printable(name: Any) -> str:

@@ -3,19 +3,23 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Number
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nibabel.spatialimages import SpatialImage
 
 from tlsdl.errors import InputError
 from tlsdl.inputs.hemispheres import pair_hemispheres
 from tlsdl.inputs.images import load
 from tlsdl.inputs.naming import find_names, find_owners, subject_label
 from tlsdl.inputs.pairing import Unpaired, refuse_swaps
-from tlsdl.inputs.repeats import refuse_halves, refuse_repeats, refuse_versions
-from tlsdl.inputs.runs import CiftiRun, GiftiRun, ParcelRun, Run, VolumeRun, is_parcels, is_single_volume, run_from
+from tlsdl.inputs.repeats import refuse_repeats, refuse_versions
+from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, ParcelRun, Run, VolumeRun
+from tlsdl.inputs.runs.parcels import is_parcels
+from tlsdl.inputs.runs.volumes import is_single_volume
 from tlsdl.inputs.sources import as_gifti, describe, expand, is_clutter, is_image, is_path, is_pattern, path_of
 from tlsdl.inputs.spaces.cifti import is_cifti
 from tlsdl.inputs.spaces.gifti import is_gifti
@@ -106,7 +110,6 @@ def open_subjects(runs: Any, names: Sequence[str] | None = None) -> SubjectRuns:
         else:
             refuse_versions(opened)
             owners = find_owners(list(map(_first_file, opened)))
-    refuse_halves(opened)
     members: dict[Any, list[int]] = {}
     for position, owner in enumerate(owners):
         members.setdefault(owner, []).append(position)
@@ -150,35 +153,43 @@ def _open_runs(sources: list[Any], label: str) -> list[Run]:
         return [run for source, own in zip(sources, labels) for run in _open_runs(_as_list(source), own)]
     if all(map(is_gifti, sources)):
         return [GiftiRun(pair, describe(pair[0], label)) for pair in pair_hemispheres(sources)]
-    if all(map(is_cifti, sources)):
-        return list(map(CiftiRun, sources, labels))
-    if any(map(is_parcels, sources)):
-        if not all(map(is_parcels, sources)):
-            stray = next(filter(is_parcels, sources))
-            raise InputError(f"{stray} is a table, and other runs are not. After an option, put a pattern in quotes.")
-        return list(map(ParcelRun, sources, labels))
-    first = load(sources[0])
-    if len(sources) > 1 and is_single_volume(first):
-        volumes = [first, *map(load, sources[1:])]
+    if 0 < len(parcels := list(filter(is_parcels, sources))) < len(sources):
+        raise InputError(f"{parcels[0]} is a table, and other runs are not. After an option, put a pattern in quotes.")
+    if len(sources) > 1 and not (parcels or is_cifti(sources[0])) and is_single_volume(load(sources[0])):
+        volumes = list(map(load, sources))
         people = {subject_label(path) for source in sources if (path := path_of(source))}
         if all(map(is_single_volume, volumes)) and len(people) <= 1:
             _refuse_disorder(labels)
             return [VolumeRun(volumes, labels[0])]
-    return [
-        GiftiRun((source,), own) if is_gifti(source) else run_from(source, load(source) if position else first, own)
-        for position, (source, own) in enumerate(zip(sources, labels))
-    ]
+    return list(map(_run_from, sources, labels))
+
+
+def _run_from(source: Any, label: str) -> Run:
+    """The run in one file, image or array."""
+    if is_gifti(source):
+        return GiftiRun((source,), label)
+    if is_parcels(source):
+        return ParcelRun(source, label)
+    if is_cifti(loaded := source if is_cifti(source) else load(source)):
+        return CiftiRun(loaded, label)
+    if is_single_volume(loaded):
+        raise InputError(f"{label} is a 3-D image, not a time series. Give a 4-D image, or a list of a run's files.")
+    if isinstance(loaded, SpatialImage):
+        return VolumeRun([loaded], label)
+    if not hasattr(loaded, "__array__"):
+        raise InputError(f"{label} is a {type(loaded).__name__}. Give a path, an image or an array of frames × voxels.")
+    if isinstance(loaded, np.ma.MaskedArray):
+        loaded = np.where(np.ma.getmaskarray(loaded), np.nan, loaded.data)
+    return ArrayRun(source, np.asarray(loaded), label)
 
 
 def _refuse_disorder(labels: list[str]) -> None:
     """A shell sorts vol10 before vol2, and `glob` does not sort at all."""
-    numbers = [[int(digits) for digits in re.findall(r"\d+", label)] for label in labels]
+    numbers = {label: list(map(int, re.findall(r"\d+", label))) for label in labels}
     if len({re.sub(r"\d+", "", label) for label in labels}) == 1:
-        for position in range(1, len(labels)):
-            if numbers[position] < numbers[position - 1]:
-                raise InputError(
-                    f"{labels[position]} comes after {labels[position - 1]}. List a run's 3-D files in order of time."
-                )
+        for before, label in pairwise(labels):
+            if numbers[label] < numbers[before]:
+                raise InputError(f"{label} comes after {before}. List a run's 3-D files in order of time.")
 
 
 def own_mesh(runs: Any) -> Any:

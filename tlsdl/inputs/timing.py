@@ -8,7 +8,6 @@ import numpy as np
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs import tables
-from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.runs import ArrayRun, Run
 from tlsdl.inputs.sources import is_path
 
@@ -17,10 +16,6 @@ _CREDIBLE_T_R = (0.02, 30.0)  # Seconds.
 
 def _is_credible(t_r: Any) -> bool:
     return isinstance(t_r, Real) and _CREDIBLE_T_R[0] <= float(t_r) <= _CREDIBLE_T_R[1]
-
-
-def _metadata(run: Run) -> dict[str, Any]:
-    return sidecar(run.files[0]) if run.files else {}
 
 
 def _even_step(times: Any, run: Run) -> float:
@@ -36,8 +31,10 @@ def _even_step(times: Any, run: Run) -> float:
 
 def find_start_time(run: Run) -> float:
     """The time of the first frame on the events' clock. Slice-timing correction in fMRIPrep moves it from 0."""
-    metadata = _metadata(run)
-    return float(metadata.get("StartTime", (metadata.get("VolumeTiming") or [0])[0]))
+    try:
+        return float(run.metadata.get("StartTime", (run.metadata.get("VolumeTiming") or [0])[0]))
+    except (TypeError, ValueError) as error:
+        raise InputError("Its sidecar's StartTime or VolumeTiming is not in seconds. Mend it.") from error
 
 
 def find_t_r(run: Run, given: Any, needed: bool) -> float | None:
@@ -46,10 +43,9 @@ def find_t_r(run: Run, given: Any, needed: bool) -> float | None:
         if not _is_credible(given):
             raise InputError(f"t_r is {given!r}. Give the time between frames in seconds, such as 2.0 or 0.72.")
         return float(given)
-    metadata = _metadata(run)
-    stated: Any = metadata.get("RepetitionTime")
-    if stated is None and "VolumeTiming" in metadata:
-        stated = _even_step(metadata["VolumeTiming"], run)
+    stated: Any = run.metadata.get("RepetitionTime")
+    if stated is None and "VolumeTiming" in run.metadata:
+        stated = _even_step(run.metadata["VolumeTiming"], run)
     if _is_credible(stated):
         return float(stated)
     if stated is not None:
@@ -68,7 +64,7 @@ def find_t_r(run: Run, given: Any, needed: bool) -> float | None:
 
 def may_be_placeholder(run: Run, given: Any) -> bool:
     """Whether the time between frames rests on a header's 1 s, which FSL and Workbench also write when not told."""
-    return given is None and run.header_t_r == 1 and not {"RepetitionTime", "VolumeTiming"} & _metadata(run).keys()
+    return given is None and run.header_t_r == 1 and not {"RepetitionTime", "VolumeTiming"} & run.metadata.keys()
 
 
 def read_censor(censor: Any, run: Run) -> Array:

@@ -190,11 +190,8 @@ def _flag(ax: Axes, person: Subject, times: Array) -> None:
 
 
 def _shade(ax: Axes, spans: Array, **style: Any) -> None:
-    from matplotlib.collections import PolyCollection
-
-    boxes = [[(start, 0), (stop, 0), (stop, 1), (start, 1)] for start, stop in spans]
-    shading = PolyCollection(boxes, transform=ax.get_xaxis_transform(), linewidth=0.5, zorder=0, **style)
-    ax.add_collection(shading, autolim=False)
+    bars = [(start, stop - start) for start, stop in spans]
+    ax.broken_barh(bars, (0, 1), transform=ax.get_xaxis_transform(), linewidth=0.5, zorder=0, **style)
 
 
 def _with_legend(ax: Axes) -> Axes:

@@ -110,6 +110,4 @@ def wrapped(columns: Array, longest: int, caption: str = "") -> View:
 
 
 def _resized(plane: Array, shape: tuple[int, ...]) -> Array:
-    if plane.shape == shape:
-        return plane
     return np.asarray(Image.fromarray(plane).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))

@@ -17,7 +17,7 @@ from tlsdl.inputs.bids import confounds_beside
 from tlsdl.inputs.confounds import FD_REMEDY, Confounds, read_confounds
 from tlsdl.inputs.runs import ArrayRun, Run
 from tlsdl.inputs.subjects import SubjectRuns
-from tlsdl.inputs.timeline import count_dropped, find_timeline
+from tlsdl.inputs.timeline import count_dropped, find_timeline, outlier_table
 from tlsdl.inputs.timing import find_start_time, find_t_r, may_be_placeholder, read_censor
 from tlsdl.notes import Note, on_subjects
 from tlsdl.preprocessing.preparation import Recipe
@@ -40,6 +40,7 @@ _PLACEHOLDER = Note(
 )
 _REMOVED = Note("Frames of {names} that were removed or interpolated before the fit are censored.", "removed-frames")
 _NOT_GIVEN = Note("A desc-confounds table lies beside the runs of {names}, but was not given.", "unused-file")
+_UNREAD = Note("An _outliers.tsv beside the runs of {names} is not XCP-D's, and was not used.", "unused-file")
 _NO_EVENTS = Note("An events file of {names} lists no events, so its run has no task.", "no-events")
 _DROPPED = Note("The events of {names} were moved earlier by the frames that preprocessing dropped.", "dropped-frames")
 _PERHAPS_DROPPED = Note(
@@ -86,8 +87,8 @@ def resolve_cleaning(runs: list[Run], given: dict[str, Any]) -> dict[str, Any]:
         check_setting(name, value, _CLEANING[name][1], least=0)
         if float in get_args(_CLEANING[name][1]):
             options[name] = float((0 if arrays else _FOR_IMAGES[name]) if value == "auto" else value or 0) or None
-    strategy = options["confound_strategy"]
-    options["confound_strategy"] = strategy if strategy is None or isinstance(strategy, str) else list(strategy)
+    if not isinstance(strategy := options["confound_strategy"], str | None):  # Unknown names get their message later.
+        options["confound_strategy"] = list(map(str, strategy if np.iterable(strategy) else [strategy]))
     options["dummy_frames"] = int(options["dummy_frames"])
     return options | {name: bool(options[name]) for name in ("standardize", "convolve")}
 
@@ -130,6 +131,8 @@ def _plan_run(run: Run, t_r: Any, confounds: Any, censor: Any, events: Any, clea
     length, dummies = len(timeline.held), cleaning["dummy_frames"]
     if timeline.censored.any():
         notes.append(_REMOVED)
+    elif censor is None and not timeline.record and outlier_table(run):
+        notes.append(_UNREAD)
     table = Confounds(np.empty((length, 0)), None, timeline.censored)
     if confounds is not None:
         with _naming(run):

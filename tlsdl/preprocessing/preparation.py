@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from hashlib import sha256
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 from isal.isal_zlib import crc32
 
-from tlsdl.cohort import ArrayStore
 from tlsdl.compute.arrays import Array
 from tlsdl.compute.store import Cache
 from tlsdl.compute.workers import checkpoint
@@ -23,6 +22,7 @@ from tlsdl.preprocessing.compression import compress
 from tlsdl.version import __version__
 
 _FEWEST_DOF = 2
+_digest = partial(joblib.hash, hash_name="sha1")
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,6 @@ class ReadingLog(NamedTuple):
     baseline: Array  # The median voxel's mean before cleaning, in the data's units.
     n_broken: Array  # Voxels that were not finite...
     n_constant: Array  # ...or had no signal.
-
-    @classmethod
-    def of(cls, cache: ArrayStore) -> "ReadingLog":
-        return cls(*(cache[name] for name in cls._fields))
 
 
 class _CleanedRun(NamedTuple):
@@ -144,7 +140,7 @@ def _read_and_clean(recipe: Recipe, space: Space, Y: Array) -> _CleanedRun:
             with np.errstate(invalid="ignore", over="ignore"):
                 np.subtract(chunk, first, out=Y[row : row + len(chunk)])
             row += len(chunk)
-    sample = _in_units(run, samples)
+    sample = np.concatenate(samples, dtype=float) * run.slope + run.intercept
     bad = corrupt_frames(sample[wanted])
     if recipe.high_pass:  # Bright first frames are the magnetisation settling, and are regressed out below.
         bad[: count_unsettled(sample[wanted][~bad | (np.arange(len(bad)) < np.argmin(bad))])] = False
@@ -162,21 +158,12 @@ def _read_and_clean(recipe: Recipe, space: Space, Y: Array) -> _CleanedRun:
         cause = "NaN or infinite in some frame" if np.isnan(energy).any() else "constant"
         raise InputError(f"{run.label} has no signal: each voxel in the mask is {cause}. Check the run and the mask.")
     mean = (first + mean) * run.slope + run.intercept
-    return _CleanedRun(len(Y), energy, mean, unsettled, corrupt, _checksum(sample))
+    return _CleanedRun(len(Y), energy, mean, unsettled, corrupt, checksum(sample))
 
 
-def _in_units(run: Run, chunks: list[Array]) -> Array:
-    return np.concatenate(chunks, dtype=float) * run.slope + run.intercept
-
-
-def _checksum(sample: Array) -> int:
-    return crc32(np.nan_to_num(sample).astype("<f4", order="C"))
-
-
-def checksum(run: Run, space: Space) -> int:
-    """Of some voxels in every frame, so that it is the same however the run is stored."""
-    voxels = sampled_voxels(space.size)
-    return _checksum(_in_units(run, [chunk.take(voxels, 1) for chunk in run.chunks(space)]))
+def checksum(sample: Array) -> int:
+    """Of every frame's `sampled_voxels` in the data's units, so that it is the same however the run is stored."""
+    return crc32(np.nan_to_num(sample.astype("<f4", order="C")))
 
 
 def cache_keys(
@@ -196,16 +183,6 @@ def cache_keys(
         return [grid, *(value.identity() if isinstance(value, Run) else value for value in vars(recipe).values())]
 
     return [_digest([shared, *(part for recipe in recipes for part in parts(recipe))]) for recipes in subjects]
-
-
-def _digest(parts: list[Any]) -> str:
-    digest = sha256()
-    for part in parts:
-        digest.update(
-            repr(part.shape).encode() + part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
-        )
-        digest.update(b"\0")
-    return digest.hexdigest()[:32]
 
 
 @cache

@@ -16,7 +16,7 @@ from tlsdl.compute.machine import require_memory
 from tlsdl.compute.store import open_store
 from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError, listing
-from tlsdl.inputs.masking import describe_space, find_space, require_one_space
+from tlsdl.inputs.masking import find_space, require_one_space
 from tlsdl.inputs.spaces import Space
 from tlsdl.inputs.subjects import open_subjects, own_mesh
 from tlsdl.notes import Note, on_subjects
@@ -70,7 +70,6 @@ class Study:
                 "t_r": [plan.t_r for plan in own],
                 "confounds": [len(plan.confound_names) for plan in own],
                 "confound_names": [list(plan.confound_names) for plan in own],
-                "stamps": [plan.recipe.run.stamp() for plan in own],
             }
             for name, own in zip(names, plans)
         ]
@@ -99,8 +98,7 @@ class Study:
         store = open_store(dict(zip(keys, cache_bytes)), scratch_bytes, work_dir, workers.client is not None)
         with store as (cache, scratch):
             task = partial(prepare_subject, space=self.space, store=cache, **options)
-            for _ in workers.map(task, list(zip(keys, recipes)), "Reading"):
-                pass
+            list(workers.map(task, list(zip(keys, recipes)), "Reading"))
             prepared = [self._prepared(at, cache[key], scratch[at], work_dir is None) for at, key in enumerate(keys)]
             for inputs, person in zip(self.inputs, prepared):
                 inputs["checksums"] = person.log.checksums.tolist()
@@ -108,7 +106,8 @@ class Study:
             yield prepared
 
     def _prepared(self, index: int, cache: ArrayStore, scratch: ArrayStore, temporary: bool) -> Prepared:
-        log, lengths = ReadingLog.of(cache), [len(plan.recipe.kept) for plan in self._plans[index]]
+        log = ReadingLog(*(cache[name] for name in ReadingLog._fields))
+        lengths = [len(plan.recipe.kept) for plan in self._plans[index]]
         plans = list(map(Plan.without, self._plans[index], np.split(log.corrupt, np.cumsum(lengths)[:-1])))
         run, frame = np.repeat(np.arange(len(plans)), lengths), np.concatenate([np.arange(n) for n in lengths])
         kept = np.concatenate([plan.recipe.kept for plan in plans])
@@ -147,12 +146,13 @@ def _reading_notes(people: list[Prepared], n_voxels: int) -> list[Note]:
         "The signal had not settled in the first frames of {names}. They were regressed out, and count as outliers."
     )
     notes += on_subjects("unsettled", sentence, those(lambda each: each.scan.unsettled.any()))
-    spectra = Counter(person.scan.eigenvalues.tobytes() for person in people)
+    marks = {person.name: list(zip(person.log.checksums, person.log.gains)) for person in people}
+    uses = Counter(mark for own in marks.values() for mark in own)
     sentence = (
-        "Some subjects have the very same data: {names}. Their noise then looks like a shared network, and tests count "
+        "Some runs have the very same data: {names}. Their noise then looks like a shared network, and tests count "
         "them twice. Remove the copies."
     )
-    return notes + on_subjects("copies", sentence, those(lambda each: spectra[each.scan.eigenvalues.tobytes()] > 1))
+    return notes + on_subjects("copies", sentence, [name for name in marks if any(uses[m] > 1 for m in marks[name])])
 
 
 def open_study(
@@ -180,7 +180,7 @@ def open_study(
     elif mask is not None or mesh is not None:
         raise InputError("New runs are read with the fit's own mask and mesh. Leave those options out.")
     else:
-        require_one_space(subjects.runs, space, f"the fit was made on {describe_space(space)}", workers, notes)
+        require_one_space(subjects.runs, space, f"the fit was made on {space}", workers, notes)
     if cleaning["smoothing_fwhm"]:
         space.smoother(cleaning["smoothing_fwhm"])  # Refuses now, if it is going to.
         if space.spacing is None:

@@ -13,8 +13,8 @@ from tlsdl.compute.arrays import Array
 from tlsdl.compute.machine import require_memory
 from tlsdl.compute.workers import Workers, checkpoint
 from tlsdl.errors import InputError, listing
-from tlsdl.inputs.bids import sidecar
-from tlsdl.inputs.masking import describe_space, require_one_space
+from tlsdl.inputs.corruption import sampled_voxels
+from tlsdl.inputs.masking import require_one_space
 from tlsdl.inputs.naming import UNNAMED
 from tlsdl.inputs.runs import Run
 from tlsdl.inputs.sources import stem_of
@@ -23,10 +23,11 @@ from tlsdl.inputs.timeline import find_timeline
 from tlsdl.preprocessing.preparation import checksum
 from tlsdl.results.destination import Destination, write_json
 from tlsdl.results.layout import subject_stems
-from tlsdl.results.records import ResultRecord
+from tlsdl.results.records import ResultRecord, Subject
 from tlsdl.results.selection import component_rows
 
 _COLUMNS_AT_ONCE = 4096
+_LEAST_AGREEMENT = 1 / 3  # A fitted run gives about 1, and another about 0.
 Job = tuple[int, int, Run]  # A subject's position in the result, the number of one of their runs, and that run.
 
 
@@ -51,7 +52,12 @@ def denoise(
     components : rows (from 0) or names; by default those marked in `result.components["noise"]`.
     """
     noise = _noise_rows(result, components)
-    jobs = _recorded_jobs(result) if runs is None else _given_jobs(result, runs)
+    inputs = {person["name"]: person for person in result.settings["inputs"]}
+    files = [inputs[name]["files"] for name in result.subjects.names]
+    recorded = {(position, number): run for position, own in enumerate(files) for number, run in enumerate(own)}
+    if runs is None and not all(recorded.values()):
+        raise InputError("This fit was made on data in memory, so it has no files to denoise. Give the runs again.")
+    jobs = [(*at, open_run(run)) for at, run in recorded.items()] if runs is None else _jobs(result, recorded, runs)
     timelines = [find_timeline(run) for _, _, run in jobs]
     for (position, number, run), timeline in zip(jobs, timelines):
         subject = result.subjects[position]
@@ -60,7 +66,7 @@ def denoise(
                 f"{run.label} has {run.n_frames} frames, but run {number + 1} of subject {subject.name!r} had "
                 f"{fitted} in the fit. Give each subject's whole runs, in the order of the fit."
             )
-    stems, inputs = _output_stems(result, jobs), _inputs(result)
+    stems = _output_stems(result, jobs)
     names = result.components["name"].iloc[noise].to_list()
     description = {"noise": names, "aggressive": aggressive, "inputs": [run.files for _, _, run in jobs]}
     with (
@@ -72,20 +78,19 @@ def denoise(
         def write(index: int) -> list[Path]:
             position, number, run = jobs[index]
             subject, space, timeline = result.subjects[position], run.whole_space(), timelines[index]
-            _require_fitted(run, result, subject.name, number)
             own = np.flatnonzero(subject.frames["run"] == number)
             own = own if len(own) == run.n_frames else own[timeline.held]
+            _require_fitted(run, result, inputs, subject, number, own)
             frames, kept = run.read(space), ~subject.frames["censored"].to_numpy()[own]
             regress_out(frames, subject.raw_time_courses[own], kept, noise, aggressive)
             stem, t_r = staging / stems[index], inputs[subject.name]["t_r"][number]
-            if run.files and (metadata := sidecar(run.files[0])):  # It says when the first frame was taken.
-                write_json(Path(f"{stem}.json"), metadata | ({"RepetitionTime": t_r} if t_r else {}))
+            if run.metadata:  # It says when the first frame was taken.
+                write_json(Path(f"{stem}.json"), run.metadata | ({"RepetitionTime": t_r} if t_r else {}))
             if timeline.record:  # It says which frames the file lacks.
                 shutil.copyfile(timeline.record, stem.with_name(timeline.record.name))
             return run.write(frames, space, stem, t_r)
 
-        fitted_on = f"the fit was made on {describe_space(result.space)}"
-        require_one_space([run for _, _, run in jobs], result.space, fitted_on, workers, [])
+        require_one_space([run for _, _, run in jobs], result.space, f"the fit was made on {result.space}", workers, [])
         for stem in stems:
             (staging / stem).parent.mkdir(parents=True, exist_ok=True)
         workers.item_bytes = max(4 * run.n_frames * run.whole_space().size for _, _, run in jobs)
@@ -94,19 +99,31 @@ def denoise(
     return [destination.folder / path.relative_to(staging) for path in written]
 
 
-def _require_fitted(run: Run, result: ResultRecord, name: str, number: int) -> None:
-    """A file in a fitted run's place must be that run. Another version of it is taken on trust, but no other run is."""
-    inputs = _inputs(result)
-    own = inputs[name]
-    if "checksums" not in own or (run.files and run.stamp() == own["stamps"][number]):
+def _require_fitted(
+    run: Run, result: ResultRecord, inputs: dict[str, Any], subject: Subject, number: int, rows: Array
+) -> None:
+    """A file in a fitted run's place must be that run. Elsewhere it may be a version of it, but no other run."""
+    own, frames = inputs[subject.name], run.read(result.space)
+    found = checksum(frames[:, sampled_voxels(result.space.size)])
+    if found in own.get("checksums", [])[number : number + 1]:  # Formats 1 and 2 have none.
         return
     in_place = bool(run.files) and run.files[0].resolve() in [Path(file).resolve() for file in own["files"][number]]
-    found = checksum(run, result.space)
-    if found != own["checksums"][number] and (in_place or any(found in each["checksums"] for each in inputs.values())):
-        cause = "has changed since the fit" if in_place else f"is not run {number + 1} of subject {name!r}"
-        raise InputError(
-            f"{run.label} {cause}, so the time courses are not its own. Give the fitted run, or fit again."
-        )
+    known = (in_place and "checksums" in own) or any(found in each.get("checksums", []) for each in inputs.values())
+    if known or not _follows(frames, subject, rows):
+        cause = "has changed since the fit" if in_place else f"is not run {number + 1} of subject {subject.name!r}"
+        raise InputError(f"{run.label} {cause}, so the time courses are not its own. Give the fitted run, or refit.")
+
+
+def _follows(frames: Array, subject: Subject, rows: Array) -> bool:
+    """Whether the subject's maps show in `frames` the time courses that they had in the fit, in whatever units."""
+    maps, usable = subject.raw_maps.astype(float), np.asarray(subject.usable)[rows]
+    frames = np.nan_to_num(frames[usable] - frames[usable.argmax()], posinf=0, neginf=0)
+    found, fitted = frames @ maps.T, subject.raw_time_courses[rows][usable] @ (maps @ maps.T)
+    found, fitted = found - found.mean(0), fitted - fitted.mean(0)
+    agreement, size, expected = np.vdot(found, fitted), np.linalg.norm(found), np.linalg.norm(fitted)
+    chance = 2 * size / np.sqrt(found.size)
+    # Drifts and confounds do not lower the slope, nor do smaller units the correlation. Either will do.
+    return bool(agreement >= expected * max(_LEAST_AGREEMENT * min(size, expected), chance))
 
 
 def regress_out(frames: Array, mixing: Array, kept: Array, noise: Sequence[int], aggressive: bool) -> None:
@@ -134,27 +151,10 @@ def _noise_rows(result: ResultRecord, components: Sequence[int | str] | None) ->
     return sorted(rows)
 
 
-def _inputs(result: ResultRecord) -> dict[str, dict[str, Any]]:
-    return {person["name"]: person for person in result.settings["inputs"]}
-
-
-def _recorded_files(result: ResultRecord) -> dict[tuple[int, int], list[str]]:
-    inputs = _inputs(result)
-    people = enumerate(inputs[name]["files"] for name in result.subjects.names)
-    return {(position, number): files for position, runs in people for number, files in enumerate(runs)}
-
-
-def _recorded_jobs(result: ResultRecord) -> list[Job]:
-    recorded = _recorded_files(result)
-    if not all(recorded.values()):
-        raise InputError("This fit was made on data in memory, so it has no files to denoise. Give the runs again.")
-    return [(*place, open_run(files)) for place, files in recorded.items()]
-
-
-def _given_jobs(result: ResultRecord, runs: Any) -> list[Job]:
+def _jobs(result: ResultRecord, recorded: dict[tuple[int, int], list[str]], runs: Any) -> list[Job]:
     """Runs are recognised by their paths, else by their subjects' names; only nameless ones go by position."""
     subjects = open_subjects(runs)
-    places = {Path(files[0]).resolve(): place for place, files in _recorded_files(result).items() if files}
+    places = {Path(files[0]).resolve(): place for place, files in recorded.items() if files}
     if all(run.files and run.files[0].resolve() in places for run in subjects.runs):
         return [(*places[run.files[0].resolve()], run) for run in subjects.runs]
     known = [name.removeprefix("sub-") for name in result.subjects.names]

@@ -17,7 +17,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 import numpy as np
-from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, SoftFileLock, Timeout
 
 from tlsdl.errors import InputError
 from tlsdl.inputs.bids import read_json
@@ -35,7 +35,7 @@ class Destination:
     def __init__(
         self, folder: str | PathLike[str], manifest: str, overwrite: bool, expected: Iterable[str] = ()
     ) -> None:
-        self.folder = Path(folder).expanduser().absolute()
+        self.folder = Path(os.path.expanduser(folder)).absolute()
         self._manifest, self._overwrite, self._expected = manifest, overwrite, [manifest, *expected]
         self.earlier: list[Path] = []
 
@@ -43,7 +43,7 @@ class Destination:
         self._created = [folder for folder in (self.folder, *self.folder.parents) if not os.path.lexists(folder)]
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            self._lock = _acquire(self.folder, timeout=0)
+            self._lock = _acquire(self.folder, timeout=0).lock
         except Timeout as busy:
             raise InputError(
                 f"Another tlsdl process is writing to {self.folder}. Wait for it, or choose another folder. If none "
@@ -131,26 +131,21 @@ class Destination:
 def settle(folder: Path) -> None:
     """Before reading `folder`, wait for a write that is being put in place, or complete one that was killed then."""
     if (folder / _READY).exists():
-        lock = _acquire(folder, timeout=60)
-        try:
+        with _acquire(folder, timeout=60):
             _finish(folder)
-        finally:
-            lock.release()
 
 
-def _acquire(folder: Path, timeout: float) -> BaseFileLock:
-    lock: BaseFileLock = FileLock(folder / _LOCK, timeout=timeout)
+def _acquire(folder: Path, timeout: float) -> AcquireReturnProxy:
     try:
-        lock.acquire()
+        held = FileLock(folder / _LOCK).acquire(timeout)
     except (NotImplementedError, OSError) as error:
         if isinstance(error, OSError) and error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
             raise
-        lock = SoftFileLock(folder / f"{_LOCK}-file", timeout=timeout)  # NFS and Lustre may be mounted without locks.
-        lock.acquire()
-    if not os.path.exists(lock.lock_file):  # Its last holder removed it just as it was opened here.
-        lock.release()
-        raise Timeout(lock.lock_file)
-    return lock
+        held = SoftFileLock(folder / f"{_LOCK}-file").acquire(timeout)  # NFS and Lustre may be mounted without locks.
+    if not os.path.exists(held.lock.lock_file):  # Its last holder removed it just as it was opened here.
+        held.lock.release()
+        raise Timeout(held.lock.lock_file)
+    return held
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

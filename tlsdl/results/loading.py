@@ -24,7 +24,7 @@ from tlsdl.results import layout
 from tlsdl.results.destination import settle
 from tlsdl.results.migration import upgrade
 from tlsdl.results.records import Group, LazySubject, ResultRecord, Subject, Subjects
-from tlsdl.results.tsv import order_check, read_header, read_matrix, read_table
+from tlsdl.results.tsv import order_check, read_matrix, read_rows, read_table
 
 _SORTED_BY = {"frames": ["run", "frame"], "events": ["run", "onset", "trial_type"]}
 
@@ -114,7 +114,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except FileNotFoundError as error:
         raise InputError(f"{error.filename} is missing. A saved result needs all its files, in one place.") from error
-    except (KeyError, ValueError, TypeError, StopIteration, csv.Error) as error:
+    except (KeyError, ValueError, TypeError, csv.Error) as error:
         raise InputError(f"{path} is damaged or was edited ({error}). Restore it, or fit again.") from error
 
 
@@ -141,7 +141,7 @@ class _Archive:
         types = about["types"]
         if field in ("present", "amplitudes"):
             with _reading(mixing := Path(f"{stem}_{layout.SUBJECT_MATRICES['time_courses']}")):
-                keys = pd.DataFrame({"name": read_header(mixing)})
+                keys = pd.DataFrame({"name": read_rows(mixing)[0]})
             with _reading(path):
                 return _joined(read_table(path, types["networks"]), keys)[field.removesuffix("s")].to_numpy(copy=True)
         if not types.get(field):

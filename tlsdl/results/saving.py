@@ -75,8 +75,7 @@ def write_result(
 
         with Workers(result.settings.get("n_jobs"), None, progress) as workers:
             parts: list[int | str] = [*range(len(stems)), *layout.GROUP_MAPS]
-            for _ in workers.map(write_part, parts, "Saving"):
-                pass
+            list(workers.map(write_part, parts, "Saving"))
         description["space"] = space.save(folder)
         # The numbers let someone sort this table in a spreadsheet while marking noise.
         tables = {field: getattr(result, field).copy() for field in layout.RESULT_TABLES}
@@ -89,7 +88,14 @@ def write_result(
             description["order"] = order_check(group.time_courses)
         description["priors"] = result.priors[["kind", "name"]].to_numpy().tolist()
         _describe_dataset(folder, result)
-        failure = _try_report(report, folder / layout.REPORT) if report else None
+        failure = None
+        try:
+            if report:
+                report(folder / layout.REPORT)
+        except OSError:  # A full disk stops the whole write...
+            raise
+        except Exception as error:  # ...but a page that cannot be drawn must not cost the fit.
+            failure = error
     if failure is not None:
         warnings.warn(f"The result is saved in {destination.folder}, but without its report.", stacklevel=2)
         raise failure
@@ -99,17 +105,6 @@ def write_result(
 def counted_from_one(priors: pd.DataFrame) -> pd.DataFrame:
     """`Result.priors` as files and the command line have it: with components' numbers, and none where unmatched."""
     return priors.assign(component=(priors["component"] + 1).astype("Int64").mask(priors["component"] < 0))
-
-
-def _try_report(report: Callable[[Path], Path], path: Path) -> Exception | None:
-    """A page that cannot be drawn must not cost the fit. A full disk still stops the whole write."""
-    try:
-        report(path)
-    except OSError:
-        raise
-    except Exception as error:
-        return error
-    return None
 
 
 def _write_subject(subject: Subject, stem: Path, space: Space, names: list[str], fingerprint: str) -> None:

@@ -26,9 +26,7 @@ def write_table(path: Path, table: pd.DataFrame) -> dict[str, str]:
 
 def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
     """What `write_table` wrote. A column that someone has added since is text."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        header, *rows = filter(None, csv.reader(file, "excel-tab"))
-    names = [_unescape(name) for name in header]
+    names, rows = read_rows(path)
     if not types.keys() <= set(names) or any(len(row) != len(names) for row in rows):
         raise InputError(f"{path} must have the columns {listing(types)} in every row, between tabs.")
     columns = zip(*rows) if rows else [()] * len(names)
@@ -44,14 +42,15 @@ def write_matrix(path: Path, values: np.ndarray, names: Iterable[str]) -> str:
 
 
 def read_matrix(path: Path, dtype: str) -> np.ndarray:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        next(csv.reader(file, "excel-tab"))
-        return np.loadtxt(file, dtype, delimiter="\t", ndmin=2)
+    names, rows = read_rows(path)
+    return np.array(rows, dtype).reshape(len(rows), len(names))
 
 
-def read_header(path: Path) -> list[str]:
+def read_rows(path: Path) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows, without the rows of empty cells that a spreadsheet may add."""
     with path.open(encoding="utf-8-sig", newline="") as file:
-        return [_unescape(name) for name in next(csv.reader(file, "excel-tab"))]
+        header, *rows = (row for row in csv.reader(file, "excel-tab") if any(row) or len(row) == 1)
+    return list(map(_unescape, header)), rows
 
 
 def order_check(values: np.ndarray) -> list[float]:

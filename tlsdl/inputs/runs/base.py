@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from hashlib import sha256
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs import images
+from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.sources import is_path, path_of
 from tlsdl.inputs.spaces import Bare, Space
 
@@ -31,6 +32,10 @@ class Run:
     n_frames: int
     header_t_r: float | None = None
     slope, intercept = 1.0, 0.0
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        return sidecar(self.files[0]) if self.files else {}
 
     def layout(self) -> str:
         """Its columns, in words."""
@@ -59,15 +64,12 @@ class Run:
         """Frames × `space.size` in the data's units, uncleaned, as float32."""
         frames, start = np.empty((self.n_frames, space.size), np.float32), 0
         for chunk in self.chunks(space):
-            scaled = chunk if (self.slope, self.intercept) == (1, 0) else chunk * self.slope + self.intercept
+            scaled = (
+                chunk if (self.slope, self.intercept) == (1, 0) else chunk * np.float64(self.slope) + self.intercept
+            )
             frames[start : start + len(chunk)] = scaled
             start += len(chunk)
         return frames
-
-    def stamp(self) -> list[int]:
-        """The files' total size and latest change. While they stand, the values have not changed."""
-        found = [os.stat(content) for content in self.contents() if is_path(content)]
-        return [sum(each.st_size for each in found), max(each.st_mtime_ns for each in found)] if found else []
 
     def identity(self) -> list[Any]:
         """Something that changes whenever the values do."""
@@ -77,9 +79,7 @@ class Run:
                 status = os.stat(content)
                 marks.append((os.path.realpath(content), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
             else:
-                array = np.asarray(content)
-                stored = np.ascontiguousarray(array.T if array.flags.f_contiguous else array)
-                marks.append((array.shape, array.strides, array.dtype.str, sha256(stored.data).hexdigest()))
+                marks.append(np.asarray(content))
         return marks
 
     def _require_numbers(self, dtype: np.dtype) -> None:

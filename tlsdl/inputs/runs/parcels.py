@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import nibabel as nib
-import numpy as np
 import pandas as pd
 
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs import images, tables
+from tlsdl.inputs.delimited import read_delimited
 from tlsdl.inputs.runs.base import ArrayRun
 from tlsdl.inputs.sources import is_path, one_path
 from tlsdl.inputs.spaces import Bare, Space
@@ -28,14 +28,14 @@ class ParcelRun(ArrayRun):
 
     def __init__(self, source: Any, label: str) -> None:
         path = one_path(source)
-        table = _read_text(path) if path.suffix.lower() in _TEXT else self._read_cifti(path, label)
+        table = _read_text(path, label) if path.suffix.lower() in _TEXT else self._read_cifti(path, label)
         self.regions = list(table.columns) if tables.has_header(table) else None
         super().__init__(table.to_numpy(), table.to_numpy(), label)
         self.files = [path]
 
     def _read_cifti(self, path: Path, label: str) -> pd.DataFrame:
         image = images.load(path)
-        series, parcels = map(image.header.get_axis, (0, 1))
+        series, parcels = map(image.header.get_axis, (0, 1)) if isinstance(image, nib.Cifti2Image) else (None, None)
         if not (isinstance(series, nib.cifti2.SeriesAxis) and isinstance(parcels, nib.cifti2.ParcelsAxis)):
             raise InputError(f"{label} does not hold parcels' time series. Export it again.")
         self.header_t_r = float(series.step) if series.unit == "SECOND" else None
@@ -63,14 +63,14 @@ class ParcelRun(ArrayRun):
         return [path]
 
 
-def _read_text(path: Path) -> pd.DataFrame:
-    """A region that the scan does not cover may be missing throughout."""
-    cells = tables.read_cells(path)
+def _read_text(path: Path, label: str) -> pd.DataFrame:
+    """A region that the scan does not cover may be missing throughout, and so may a frame that was scrubbed."""
+    cells = tables.read_cells(read_delimited(path, keep_empty=True), label)
     if len(cells) < 2:
         raise InputError(f"{path} is not an image, nor a table with a row for each frame and a column for each region.")
-    table = pd.DataFrame({label: tables.numbers(cells, label, missing=True) for label in cells})
-    top = table.iloc[:2].to_numpy()
-    if not tables.has_header(table) and (top % 1 == 0).all(1).tolist() == [True, False] and (np.diff(top[0]) > 0).all():
-        table = table.iloc[1:].set_axis([f"{number:.0f}" for number in top[0]], axis=1)  # An atlas's label numbers.
-    clocks = [label for label in table if tables.key(label) in _CLOCKS and table[label].is_monotonic_increasing]
+    table = pd.DataFrame({region: tables.numbers(cells, region, missing=True) for region in cells})
+    top, whole = table.iloc[0], (table.to_numpy() % 1 == 0).all(1)
+    if not tables.has_header(table) and whole[0] and whole.mean() <= 0.5 and top.is_unique:
+        table = table.iloc[1:].set_axis([f"{number:.0f}" for number in top], axis=1)  # An atlas's label numbers.
+    clocks = [name for name in table if tables.key(name) in _CLOCKS and table[name].dropna().is_monotonic_increasing]
     return table.drop(columns=clocks)

@@ -15,9 +15,8 @@ from tlsdl.compute.arrays import Array
 from tlsdl.compute.machine import require_memory
 from tlsdl.errors import InputError
 from tlsdl.inputs import images
-from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, reorientation
+from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, interpolation, reorientation
 from tlsdl.inputs.hemispheres import side_in
-from tlsdl.inputs.resampling import interpolation
 from tlsdl.inputs.runs.base import FRAMES_AT_ONCE, Run, in_chunks
 from tlsdl.inputs.sources import describe, path_of
 from tlsdl.inputs.spaces import Space, Volume
@@ -126,10 +125,8 @@ def _require_volume(image: Any, label: str) -> None:
 
 
 def _is_plain_analyze(image: Any) -> bool:
-    if not isinstance(image, nib.AnalyzeImage) or isinstance(image, nib.Nifti1Pair):
-        return False
-    path = path_of(image)
-    return path is not None and not path.with_suffix(".mat").exists()
+    is_analyze, path = isinstance(image, nib.AnalyzeImage) and not isinstance(image, nib.Nifti1Pair), path_of(image)
+    return is_analyze and path is not None and not path.with_suffix(".mat").exists()
 
 
 def _header_t_r(header: Any) -> float | None:

@@ -29,7 +29,7 @@ class Space:
     spacing: float | None = None
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__} of {self.size:,} columns"
+        return f"{self.size:,} columns ({self.kind})"
 
     def neighbours(self) -> csr_array | None:
         """size × size, symmetric, with a float32 1 for two columns that touch; None where that is unknown."""

@@ -34,13 +34,19 @@ class Cifti(Surface):
             parts[structure], counts[structure] = (columns, axis.vertex[columns]), int(count)
         super().__init__(parts, counts, np.ones(len(axis), bool) if mask is None else mask, meshes)
 
-    def _voxel_edges(self) -> list[tuple[Array, Array, Array]]:
-        """Voxels are neighbours only inside one structure, as in Workbench."""
+    def voxel_numbers(self) -> Array | None:
+        """A volume of each voxel's column, or -1; None where there are only vertices."""
         inside = self.axis.volume_mask & self.mask
         if not inside.any():
-            return []
+            return None
         numbers = np.full(self.axis.volume_shape, -1, np.int32)
         numbers[tuple(self.axis.voxel[inside].T)] = self._numbers[inside]
+        return numbers
+
+    def _voxel_edges(self) -> list[tuple[Array, Array, Array]]:
+        """Voxels are neighbours only inside one structure, as in Workbench."""
+        if (numbers := self.voxel_numbers()) is None:
+            return []
         names, groups = self.axis.name[self.mask], []
         for direction, step in enumerate(voxel_sizes(self.axis.affine)):
             edges = face_edges(numbers, direction)

@@ -14,14 +14,7 @@ from scipy.sparse import csr_array
 from tlsdl.compute.arrays import Array
 from tlsdl.compute.store import save_array
 from tlsdl.errors import InputError
-from tlsdl.inputs.geometry import (
-    ALIGNED,
-    affine_of,
-    describe_grid,
-    reorientation,
-    resample,
-    volumes_of,
-)
+from tlsdl.inputs.geometry import ALIGNED, affine_of, describe_grid, reorientation, resample, volumes_of
 from tlsdl.inputs.images import load, stream, values_of, volume_header, write_volumes
 from tlsdl.inputs.spaces.base import FWHM_PER_SIGMA, Names, Space, adjacency, face_edges, split_labels
 
@@ -36,9 +29,12 @@ class Grid(Space):
         self.size = int(np.count_nonzero(self.mask))
         self.voxel_sizes = np.ones(self.mask.ndim)
 
+    def numbers(self) -> Array:
+        """Each cell's column, or -1."""
+        return np.where(self.mask, self.mask.cumsum(dtype=np.int32).reshape(self.mask.shape) - 1, -1)
+
     def neighbours(self) -> csr_array:
-        numbers = np.full(self.mask.shape, -1, np.int32)
-        numbers[self.mask] = np.arange(self.size)
+        numbers = self.numbers()
         return adjacency(np.hstack([face_edges(numbers, axis) for axis in range(numbers.ndim)]), self.size)
 
     def smoother(self, fwhm: float) -> Callable[[Array], Array]:
@@ -102,6 +98,9 @@ class Volume(Grid):
         self.voxel_sizes = voxel_sizes(self.affine)
         self.spacing = float(np.median(self.voxel_sizes[np.array(self.mask.shape) > 1])) if self.mask.size > 1 else None
 
+    def __str__(self) -> str:
+        return describe_grid(self.mask.shape, self.affine)
+
     @cached_property
     def voxels(self) -> Array:
         """size × 3 indices."""
@@ -118,9 +117,7 @@ class Volume(Grid):
         """Where the columns lie in a flat volume (x fastest) of this grid, stored in any orientation."""
         turn = reorientation(self.mask.shape, self.affine, shape, affine)
         if turn is None:
-            raise InputError(
-                f"{describe_grid(shape, affine)} is not the grid {describe_grid(self.mask.shape, self.affine)}."
-            )
+            raise InputError(f"{describe_grid(shape, affine)} is not the grid {self}.")
         if np.array_equal(turn, np.eye(4)):
             return self._own_positions
         return np.ravel_multi_index(tuple(apply_affine(turn, self.voxels).T), shape, order="F")
