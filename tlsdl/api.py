@@ -178,6 +178,9 @@ def apply(
         result.group = replace(model.group, time_courses=result.group.time_courses)
         result.components[["stability", "noise"]] = model.components[["stability", "noise"]]
         checks.check_stability(result)
+        seen = {checksum for person in model.settings["inputs"] for checksum in person.get("checksums", ())}
+        for person in result.settings["inputs"]:
+            person["in_model"] = not seen.isdisjoint(person["checksums"])
     return Result(**vars(result))
 
 

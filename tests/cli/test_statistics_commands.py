@@ -58,3 +58,18 @@ def test_label_renames_the_saved_result(planted_study, saved):
     result = tlsdl.load(saved)
     assert result.components["name"][planted_study.rows[3]] == "own"
     assert np.array_equal(result.subjects[5].raw_maps, planted_study.result.subjects[5].raw_maps)
+
+
+def test_compare_writes_pairs_clusters_figures_and_a_page(planted_study, saved):
+    people = planted_study.participants.assign(arm=["$x", "<b>", "$x", "<b>", "z", "<b>"] * 2 + ["z", "z", "$x", "z"])
+    people.to_csv(table := saved.parent / "people.tsv", sep="\t", index_label="participant_id")
+    words = "compare", saved, "--participants", table, "--n-perm", 199
+    assert run(*words, "--by", "arm", "--formula", "arm + log(age)", "--tfce") == 0
+    folder = saved / "statistics/by-arm"
+    assert pd.read_table(folder / "amplitudes_pair-1.tsv")["tested"][0] == "<b> - $x"
+    assert len(pd.read_table(folder / "maps_clusters.tsv")) and (folder / "maps_stat-F_statmap.npy").exists()
+    page = (folder / "comparison.html").read_text()
+    assert "arm + log(age)" in page and "threshold-free" in page and "<b> - " not in page
+    assert page.count("<img") == len(list(folder.glob("*.png"))) > 8
+    assert run(*words, "--by", "group:age", "--blocks", "person", "--measure", "amplitudes") == 0
+    assert run(*words, "--by", "age", "--measure", "amplitudes") == 0

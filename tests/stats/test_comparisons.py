@@ -8,9 +8,12 @@ from scipy import stats as reference
 
 from benchmarks.calibration import comparisons, false_positives
 from tlsdl import InputError, stats
+from tlsdl.compute.workers import Workers
+from tlsdl.inputs.spaces import Grid
 from tlsdl.results.records import Subjects
-from tlsdl.stats import permutation
-from tlsdl.stats.design import make_design
+from tlsdl.stats import inference
+from tlsdl.stats.design import Question, make_design
+from tlsdl.stats.inference import Resampler
 
 
 def compare(study, by="group", participants=None, **options):
@@ -36,19 +39,56 @@ def test_null_studies_are_rarely_rejected():
     assert rates[:, "family-wise"].mean() < 0.13 and 0.01 < rates[:, "uncorrected"].mean() < 0.1
 
 
+def resampled(values, table, question, n_perm, seed, classical=False):
+    with Workers(1) as workers:
+        resampler = Resampler(values, make_design(table, question).model, n_perm, seed, classical, workers)
+        return resampler.by_value([(range(values.shape[1]), 1)])
+
+
 @pytest.mark.parametrize(("n", "paired", "missing"), [(6, False, 0), (24, False, 0.2), (10, True, 0), (24, True, 0.2)])
 def test_permutation_holds_its_level_with_a_confound_ties_and_missing_values(n, paired, missing):
     rng, names = np.random.default_rng(0), [f"p{m}" for m in range(n)]
     table = pd.DataFrame({"group": np.arange(n) % 2, "person": np.arange(n) // 2}, names)
     table["age"] = table["group"] + rng.standard_normal(n)
-    design = make_design(names, table, "group", ["age"] * (missing > 0), None, "person" if paired else None)
+    model = make_design(table, Question("group", ["age"] * (missing > 0), pair="person" if paired else None)).model
     rejected = []
-    for seed in range(600):  # The rate's standard error is then 0.012.
-        values = rng.exponential(size=(n, 3)) + 3 * (missing > 0) * table[["age"]].to_numpy()
-        values[rng.random(values.shape) < missing] = np.nan
-        found, maxima = permutation.permute(values, design, permutation.Shuffles.of(design, 39, seed))
-        rejected.append(np.nanmin(permutation.familywise(found[4], maxima)) <= 0.1 + 1e-9)
+    with Workers(1) as workers:
+        for seed in range(600):  # The rate's standard error is then 0.012.
+            values = rng.exponential(size=(n, 3)) + 3 * (missing > 0) * table[["age"]].to_numpy()
+            values[rng.random(values.shape) < missing] = np.nan
+            p = Resampler(values, model, 39, seed, False, workers).by_value([(range(3), 1)]).familywise()
+            rejected.append((p <= 0.1 + 1e-9).any())
     assert np.mean(rejected) <= 0.15
+
+
+@pytest.mark.parametrize(("sizes", "spreads", "missing"), [((6, 24), (4, 1), 0), ((10, 40), (1, 1), 30)])
+def test_unequal_variances_and_coverage_mislead_only_the_classical_test(sizes, spreads, missing):
+    rng, table = np.random.default_rng(0), pd.DataFrame({"group": np.repeat(["a", "b"], sizes)}).rename(str)
+    model, rejected = make_design(table, Question("group")).model, []
+    with Workers(1) as workers:
+        for seed in range(300):
+            values = rng.normal(size=(len(table), 20)) * np.repeat(spreads, sizes)[:, None]
+            values[len(table) - missing :] = np.nan
+            tests = (Resampler(values, model, 99, seed, classical, workers) for classical in (False, True))
+            rejected.append([test.by_value([(range(20), 1)]).familywise().min() <= 0.05 + 1e-9 for test in tests])
+    robust, classical = np.mean(rejected, 0)
+    assert robust < 0.09 and classical > 0.15
+
+
+def test_a_network_that_spreads_further_is_found_by_default(planted):
+    rng, maps = np.random.default_rng(0), (np.arange(400) < 40)[None] * 1.0
+    beyond = (np.arange(400) >= 40) & (np.arange(400) < 60)
+    people = [{"raw_maps": maps + 3 * beyond * (m % 2) + rng.normal(size=400)} for m in range(24)]
+    result = planted(Grid(np.ones((20, 20), bool)), maps, people)
+    result.settings = result.settings | {"inputs": [{}] * 24}
+    table = pd.DataFrame({"group": list("ab" * 12)}, result.subjects.names)
+    for tfce in False, True:
+        found = stats.compare(result, table, "group", measure="maps", tfce=tfce, n_perm=199, units="data")
+        significant = found.p_fwe[0] <= 0.05
+        assert significant[beyond].mean() > 0.7 and significant[~beyond].sum() <= 3
+        assert found.clusters["size"].sum() == significant.sum() and beyond[found.clusters["peak"][0]]
+    inside = stats.compare(result, table, "group", measure="maps", whole_brain=False, n_perm=199, units="data")
+    assert np.isnan(inside.p_fwe[0, 40:]).all() and inside.clusters.empty
 
 
 def test_statistics_match_scipy(planted_study):
@@ -56,7 +96,8 @@ def test_statistics_match_scipy(planted_study):
     groups, pairs = compare(planted_study), compare(planted_study, pair="person", groups=("a", "b"))
     assert (groups.description, pairs.description) == ("b - a", "a - b, within people")
     assert groups.effect == pytest.approx(values[1::2].mean(0) - values[::2].mean(0))
-    assert np.array([groups.t, groups.p]) == pytest.approx(np.array(reference.ttest_ind(values[1::2], values[::2])))
+    welch = reference.ttest_ind(values[1::2], values[::2], equal_var=False)
+    assert np.array([groups.t, groups.p]) == pytest.approx(np.array(welch))
     assert np.array([pairs.t, pairs.p]) == pytest.approx(np.array(reference.ttest_rel(values[::2], values[1::2])))
     assert compare(planted_study, "age").effect[0] == pytest.approx(
         reference.linregress(table["age"], values[:, 0]).slope
@@ -98,13 +139,13 @@ def test_an_edge_is_tested_on_the_people_who_have_it(planted_study):
     found = compare(replace(planted_study, result=result), measure="connectivity")
     z = np.arctanh(stats.connectivity(result)[4:, 0, 1])
     assert found.table["people"].to_list() == [12, 12, 12, 16, 16, 16]
-    assert found.t[0, 1] == pytest.approx(reference.ttest_ind(z[1::2], z[::2])[0])
+    assert found.t[0, 1] == pytest.approx(reference.ttest_ind(z[1::2], z[::2], equal_var=False)[0])
 
 
 def test_maps_give_the_same_p_in_any_chunks(planted_study, monkeypatch):
     whole = compare(planted_study, measure="maps", whole_brain=True, components=[0, 2])
     assert np.isnan(whole.t[[1, 3]]).all() and not np.isnan(whole.t[[0, 2]]).any()
-    monkeypatch.setattr(permutation, "_CHUNK", 1)
+    monkeypatch.setattr(inference, "_CHUNK", 1)
     parts = compare(planted_study, measure="maps", whole_brain=True, components=[0, 2], n_jobs=2)
     np.testing.assert_allclose(parts.p_fwe, whole.p_fwe)
 
@@ -113,7 +154,6 @@ def test_maps_give_the_same_p_in_any_chunks(planted_study, monkeypatch):
     ("options", "message"),
     [
         ({"by": "diagnosis"}, "no column 'diagnosis'"),
-        ({"by": "site"}, "has the values x, y, z"),
         ({"groups": ("a", "c")}, "has the values a, b"),
         ({"covariates": "group"}, "follows from the covariates"),
         ({"pair": "age"}, "No two subjects"),
@@ -133,15 +173,15 @@ def test_the_permutations_have_the_null_distribution_of_nilearns(n, pair):
     rng, names = np.random.default_rng(0), [f"p{m}" for m in range(n)]
     table = pd.DataFrame({"group": np.arange(n) % 2, "person": np.arange(n) // 2}, names)
     table["age"] = 3 * table["group"] + rng.standard_normal(n)
-    design, values = make_design(names, table, "group", ["age"], None, pair), rng.exponential(size=(n, 700))
-    found, maxima = permutation.permute(values, design, permutation.Shuffles.of(design, 2000, 0))
-    theirs = permuted_ols(
-        design.tested, design.weights @ values, design.nuisance[:, -1:], model_intercept=not pair, n_perm=1000,
-        random_state=0,
-    )  # fmt: skip
-    root_dof = np.sqrt(len(design.tested) - 1 - design.nuisance.shape[1])
-    assert found[4] * root_dof == pytest.approx(abs(theirs["t"][0]), abs=1e-3)
-    assert reference.ks_2samp(maxima * root_dof, theirs["h0_max_t"][0]).pvalue > 0.01
+    values, question = rng.exponential(size=(n, 700)), Question("group", ["age"], pair=pair)
+    found = resampled(values, table, question, 2000, 0, classical=True)
+    tested, age = table["group"].to_numpy(float), table[["age"]].to_numpy()
+    if pair:
+        tested, age, values = np.ones(n // 2), age[1::2] - age[::2], values[1::2] - values[::2]
+    theirs = permuted_ols(tested, values, age, model_intercept=not pair, n_perm=1000, random_state=0)
+    assert np.sqrt(found.estimates.F) == pytest.approx(abs(theirs["t"][0]), abs=1e-3)
+    maxima = reference.t.isf(np.exp(-found.maxima[0]) / 2, found.estimates.dof[0])
+    assert reference.ks_2samp(maxima, theirs["h0_max_t"][0]).pvalue > 0.01
 
 
 def test_a_code_for_missing_is_no_age(planted_study):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats as reference
+from scipy.signal import lfilter
 
 import tlsdl
 from benchmarks.peers import dual_regression
@@ -69,10 +70,23 @@ def test_subject_z_is_that_of_a_voxelwise_regression(cohort):
     dof = len(D) - 5
     t = X[:4] / np.sqrt(np.outer(np.diag(np.linalg.inv(D.T @ D))[:4], squares / dof))
     maps = stats.subject_z(result, 1)
-    assert maps.z == pytest.approx(t_to_z(t, dof), abs=0.01)
+    assert stats.subject_z(result, replace(subject, residual_spectrum=[1] * 24)).z == pytest.approx(
+        t_to_z(t, dof), abs=0.01
+    )
+    assert maps.z == pytest.approx(t_to_z(t, dof), rel=0.05)  # This noise is white.
     truth, row = cohort.subjects[1].maps[0], match(cohort.subjects[1].maps, subject.maps)[0][0]
     strict, lenient = (maps.thresholded(correction)[row] != 0 for correction in ("rft", "fdr"))
     assert strict[truth > 0.7].all() and strict[truth < 0.01].mean() < 0.15 and lenient.sum() > strict.sum()
+
+
+@pytest.mark.parametrize("censored", [[], [0, 1, 50, 51, 52, 90]])
+def test_subject_z_is_standard_normal_in_slow_noise(censored):
+    rng, maps = np.random.default_rng(0), np.repeat(np.eye(4), 300, axis=1)[:3]
+    slow = [lfilter([1], [1, -r], rng.normal(size=(150, n)), axis=0) for r, n in ((0.8, 3), (0.5, 1200))]
+    result = tlsdl.apply(maps, [slow[0] @ maps + slow[1]], t_r=2, high_pass=1 / 150, censor=censored)
+    assert stats.subject_z(result, 0).z[:, 900:].std() == pytest.approx(1, abs=0.07)
+    with pytest.warns(UserWarning, match="too large"):
+        assert stats.subject_z(result, replace(result.subjects[0], residual_spectrum=None)).z[:, 900:].std() > 1.2
 
 
 def test_group_z_is_a_one_sample_t_or_a_sum_of_z(planted_study):

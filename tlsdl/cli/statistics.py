@@ -52,15 +52,23 @@ def stats(
 def compare(
     folder: Saved,
     participants: Annotated[Path | None, Option(help="A table with a row for each subject.")] = None,
-    by: Annotated[str | None, Option(help="Its column of two groups or of numbers; or session.")] = None,
+    by: Annotated[str | None, Option(help="The term to test: a column, session, or an interaction as a:b.")] = None,
     covariates: Annotated[list[str] | None, Option(help="Columns to hold constant, as age,sex.")] = None,
+    formula: Annotated[str | None, Option(help='The whole model, as in "group * age + C(site)".')] = None,
     groups: Annotated[list[str] | None, Option(help="Two values of --by, as a,b: the first less the second.")] = None,
     pair: Annotated[str | None, Option(help="The column that says which subjects are one person.")] = None,
+    blocks: Annotated[
+        str | None, Option(help="A column of families to shuffle whole, or sites to stay within.")
+    ] = None,
     measure: Annotated[
         list[Measure] | None, Option(help="May be repeated; by default amplitudes, connectivity and maps.")
     ] = None,
     component: Annotated[list[str] | None, Option(help="Names, or numbers from 1, as in 2,5,9.")] = None,
-    whole_brain: Annotated[bool, Option("--whole-brain", help="Test maps outside their networks too.")] = False,
+    whole_brain: Annotated[
+        bool | None, Option(help="Weight all voxels alike, or test only the networks'. By default theirs weigh most.")
+    ] = None,
+    tfce: Annotated[bool, Option("--tfce", help="Use threshold-free cluster enhancement for maps.")] = False,
+    classical: Annotated[bool, Option("--classical", help="Assume equal variances.")] = False,
     contrast: Contrast = None,
     units: UnitsOption = Units.auto,
     n_perm: Annotated[int, Option(help="Permutations.")] = 5000,
@@ -70,6 +78,7 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Test differences between groups or sessions by permutation. Without --by, test the mean task effect."""
+    from tlsdl.report.comparison import write_comparison_page
     from tlsdl.results.destination import Destination
     from tlsdl.results.selection import typed_rows
     from tlsdl.stats.writing import write_comparisons
@@ -79,13 +88,17 @@ def compare(
     measures = measures or (["task"] if by is None or contrast else ["amplitudes", "connectivity", "maps"])
     if by is None and (participants is not None and not measure and not contrast):
         raise InputError("Name the column of the participants table to compare, as in --by group.")
-    for option, given, needed in ("--contrast", contrast, "task"), ("--whole-brain", whole_brain, "maps"):
+    needs = ("--contrast", contrast, "task"), ("--whole-brain", whole_brain, "maps"), ("--tfce", tfce, "maps")
+    for option, given, needed in needs:
         if given and needed not in measures:
             raise InputError(f"{option} is for --measure {needed}. Add that, or leave the option out.")
     options: dict[str, Any] = {
         "covariates": split(covariates),
         "groups": split(groups) if groups and len(groups) == 1 else groups,  # Given twice, names may hold commas.
+        "formula": formula,
         "pair": pair,
+        "blocks": blocks,
+        "classical": classical,
         "components": component and list(result.components["name"][typed_rows(result, component)]),
         "whole_brain": whole_brain,
         "contrasts": _contrasts(contrast),
@@ -93,19 +106,19 @@ def compare(
         "n_perm": n_perm,
         "random_state": random_state,
     }
-    about = {"result": folder.resolve(), "participants": participants, "by": by, **options}
+    about = {"result": folder.resolve(), "participants": participants, "by": by, "tfce": tfce, **options}
     output = output or folder / "statistics" / ("mean" if by is None else "by-" + re.sub(r"\W", "", by))
     with Destination(output, "comparison.json", overwrite) as destination, destination.staged(about) as staging:
         found = []
         for name in measures:
-            found.append(
-                tlsdl.stats.compare(result, participants, by, measure=name, n_jobs=n_jobs, progress=True, **options)
-            )
+            own = {"measure": name, "tfce": tfce and name == "maps", "n_jobs": n_jobs, "progress": True}
+            found.append(tlsdl.stats.compare(result, participants, by, **options | own))
             typer.echo(f"{found[-1]}\n")
         about |= {"effect": found[0].description, "people": found[0].people, "notes": found[0].notes}
         about["units"] = {each.measure: each.units for each in found}
         write_comparisons(result, found, staging)
-    typer.echo(f"Wrote {destination.folder}.")
+        write_comparison_page(result, found, staging)
+    typer.echo(f"Wrote {destination.folder}. Open comparison.html there.")
 
 
 def label(

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from tlsdl.errors import InputError, listing
+from tlsdl.inputs.bids import sidecar
 from tlsdl.inputs.naming import UNNAMED
-from tlsdl.inputs.sources import is_path
+from tlsdl.inputs.sources import is_path, one_path
 from tlsdl.inputs.tables import cell_text, find_column, key, origin, read_cells, require_column, typed
 
 _MISSING_CODES = (-9999, -999)
@@ -20,6 +21,7 @@ def read_participants(source: Any, id_column: str | None = None) -> pd.DataFrame
     """A table with a row for each person, indexed by their label as text, without "sub-" and with its leading zeros.
 
     The labels are in `id_column`, by default the first of `ID_COLUMNS` that is there, or in a DataFrame's index.
+    `attrs["categories"]` has the keys of the columns that are pandas categories, or have Levels in the JSON sidecar.
     """
     table = read_cells(source, "The participants table")
     label = find_column(table, *ID_COLUMNS) if id_column is None else require_column(table, id_column)
@@ -36,6 +38,10 @@ def read_participants(source: Any, id_column: str | None = None) -> pd.DataFrame
             raise InputError(f"{origin(table)}, {table.index.name or 'row'} {row}: {cause}. Give each person one row.")
     for age in (label for label in table if key(label).startswith("age")):  # Older BIDS hid great ages as 89+.
         table[age] = table[age].map(lambda cell: cell.removesuffix("+") if isinstance(cell, str) else cell)
+    about = sidecar(one_path(source)) if is_path(source) else {}
+    declared = [name for name, column in about.items() if isinstance(column, dict) and "Levels" in column]
+    declared = [name for name in declared if not key(name).startswith("age")]  # Its levels explain codes such as 89+.
+    table.attrs["categories"] = [key(name) for name in (*declared, *table.select_dtypes("category"))]
     return typed(table.set_axis(labels))
 
 

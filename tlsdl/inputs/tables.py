@@ -146,7 +146,7 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for label, cells in table.items():
         values, bad = _as_numbers(cells)
-        columns[label] = cells.mask(cells.isin(MISSING)).array if bad.any() else values
+        columns[label] = cells.astype(object).mask(cells.isin(MISSING)).array if bad.any() else values
     converted = pd.DataFrame(columns, table.index)
     converted.attrs = table.attrs
     return converted

@@ -12,9 +12,11 @@ from tlsdl.plotting.charts import (
     plot_time_course,
     plot_variation,
 )
+from tlsdl.plotting.comparisons import plot_comparison
 from tlsdl.plotting.maps import plot_map, plot_maps
 
 __all__ = [
+    "plot_comparison",
     "plot_connectivity",
     "plot_convergence",
     "plot_frames",

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from tlsdl.compute.arrays import Array
 from tlsdl.compute.workers import Workers
@@ -54,6 +54,19 @@ def write_report(result: ResultRecord, path: str | PathLike[str]) -> Path:
     return path
 
 
+def template(name: str) -> Template:
+    """One of the pages in assets/, which escapes all text."""
+    templates = Environment(
+        loader=PackageLoader("tlsdl.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return templates.get_template(name)
+
+
 def _render(result: ResultRecord) -> str:
     scene = scene_of(result.space)
     with Workers(result.settings.get("n_jobs")) as workers:
@@ -67,15 +80,7 @@ def _render(result: ResultRecord) -> str:
         screened=[summary.screened for summary in summaries],
         networks=[np.isfinite(summary.amplitudes).sum() for summary in summaries],
     )
-    templates = Environment(
-        loader=PackageLoader("tlsdl.report", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return templates.get_template("report.html.j2").render(
+    return template("report.html.j2").render(
         result=result,
         version=__version__,
         legend=scene.legend,

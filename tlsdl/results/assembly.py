@@ -38,7 +38,9 @@ def assemble(
     sparse, dense = sparse * size, dense * size
 
     task = partial(
-        record, estimate=decomposition.estimate, group=Reference.of(sparse, explain, signs, cohort.neighbours)
+        record,
+        estimate=decomposition.estimate,
+        group=Reference.of(sparse, explain, signs, cohort.neighbours, study.cleaning["high_pass"] or 0),
     )
     subjects = []
     for subject, person in zip(cohort.map(task, "Subject networks"), prepared):

@@ -132,8 +132,8 @@ class _Archive:
 
     def read(self, index: int, field: str) -> Any:
         stem, about = self.stems[index], self._about(index)
-        if field in about:
-            return about[field]
+        if field in about or field == "residual_spectrum":  # Formats 1 and 2 have none.
+            return about.get(field)
         if field in layout.SUBJECT_MAPS:
             maps = self.space.read_maps(Path(f"{stem}_{layout.SUBJECT_MAPS[field]}"))
             return maps[0] if field == "residual_sd" else maps

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tlsdl.cohort import Estimate, Scan, StoredArray
-from tlsdl.compute.arrays import Array, courses_for, divide, lengths, maps_for
+from tlsdl.compute.arrays import Array, courses_for, divide, lengths, maps_for, unit
+from tlsdl.compute.spectra import noise_spectrum
 
-_PAIRS = 1000
+_PAIRS, _SPECTRUM_VOXELS = 1000, 500
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,23 @@ class Reference:
     explain: Callable[[Array], Array]  # Gives shares of the variance of a scan's data.
     signs: Array
     pairs: Array | None  # 2 × some voxels that touch.
+    high_pass: float  # In Hz.
 
     @classmethod
-    def of(cls, sparse: Array, explain: Callable[[Array], Array], signs: Array, neighbours: csr_array | None) -> Self:
+    def of(
+        cls,
+        sparse: Array,
+        explain: Callable[[Array], Array],
+        signs: Array,
+        neighbours: csr_array | None,
+        high_pass: float,
+    ) -> Self:
         pairs = None
         if neighbours is not None and neighbours.nnz:
             chosen = np.sort(np.random.default_rng(0).integers(neighbours.nnz, size=_PAIRS))
             pairs = np.array([np.searchsorted(neighbours.indptr, chosen, "right") - 1, neighbours.indices[chosen]])
         weights = divide(sparse, abs(sparse).sum(1, keepdims=True))
-        return cls(weights, explain, signs, pairs)
+        return cls(weights, explain, signs, pairs, high_pass)
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class RecordedSubject:
     dvars: Array
     residual_dof: int
     residual_correlation: float | None
+    residual_spectrum: list[float]
     residual_sd: StoredArray
     maps: StoredArray
     raw_maps: StoredArray
@@ -85,6 +95,7 @@ def record(scan: Scan, estimate: Callable[[Scan], Estimate], group: Reference) -
     dof = max(scan.dof - flagged.sum() - present.sum(), 1)
     variance = np.diag(gram) * lengths(raw_maps) ** 2 / total.sum(dtype=float)
     correlation = _neighbour_correlation(Y, centred, raw_maps, ~flagged, group.pairs)
+    spectrum = _residual_spectrum(scan, centred, raw_maps, ~flagged, group.high_pass)
     raw_maps *= scale
     maps = rescaled(found.maps, size)
     maps *= scale
@@ -102,6 +113,7 @@ def record(scan: Scan, estimate: Callable[[Scan], Estimate], group: Reference) -
         dvars=np.array(scan.dvars),
         residual_dof=int(dof),
         residual_correlation=correlation,
+        residual_spectrum=spectrum.tolist(),
         residual_sd=stored(np.sqrt(residual / dof) * scale),
         maps=stored(maps),
         raw_maps=stored(raw_maps),
@@ -109,6 +121,13 @@ def record(scan: Scan, estimate: Callable[[Scan], Estimate], group: Reference) -
         raw_time_courses=stored(raw_courses),
         outliers=None if found.outliers is None else stored(divide(widened(found.outliers), size)),
     )
+
+
+def _residual_spectrum(scan: Scan, D: Array, X: Array, frames: Array, high_pass: float) -> Array:
+    voxels = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(scan.voxel_scale))[:_SPECTRUM_VOXELS])
+    residual = (scan.data.take(voxels, 1) - D @ X.take(voxels, 1))[frames]
+    drift = high_pass * (scan.t_r or 0)
+    return noise_spectrum(unit(residual - residual.mean(0)), D[frames], scan.run[frames], scan.frame[frames], drift)
 
 
 def _neighbour_correlation(Y: Array, D: Array, X: Array, frames: Array, pairs: Array | None) -> float | None:

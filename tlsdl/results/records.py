@@ -52,6 +52,7 @@ class Subject:
     residual_sd : for each voxel, the standard deviation of what the raw outputs leave unexplained.
     residual_dof : the degrees of freedom of that residual.
     residual_correlation : its mean correlation between neighbouring voxels; None without geometry.
+    residual_spectrum : its power in `compute.spectra`'s bands, where white noise has 1; None in formats 1 and 2.
     t_r : seconds between frames, if known.
     events : a table with the columns run, onset, duration and trial_type, if they were given.
     design : a table of task regressors, frames × conditions, cleaned like the data, if they were given.
@@ -72,6 +73,7 @@ class Subject:
     t_r: float | None
     events: pd.DataFrame | None
     design: pd.DataFrame | None
+    residual_spectrum: list[float] | None
 
     @property
     def usable(self) -> Array:

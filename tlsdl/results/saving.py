@@ -122,7 +122,10 @@ def _write_subject(subject: Subject, stem: Path, space: Space, names: list[str],
             types[field] = write_table(Path(f"{stem}_{end}"), table)
     networks = pd.DataFrame({"name": names, "present": subject.present, "amplitude": subject.amplitudes})
     types["networks"] = write_table(Path(f"{stem}_{layout.SUBJECT_NETWORKS}"), networks)
-    about = {field: getattr(subject, field) for field in ("name", "t_r", "residual_dof", "residual_correlation")}
+    about = {
+        field: getattr(subject, field)
+        for field in ("name", "t_r", "residual_dof", "residual_correlation", "residual_spectrum")
+    }
     unkeyed = {
         field: np.asarray(getattr(subject, field)) for field in (*layout.SUBJECT_MATRICES, "design") if field in types
     }

@@ -1,5 +1,6 @@
 """Z maps of subjects and of the group. They describe maps that were learned from the same data, and are no test."""
 
+import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from tlsdl.compute.arrays import Array, divide, gram_inverse
+from tlsdl.compute.spectra import band_power
 from tlsdl.errors import InputError
 from tlsdl.inputs.spaces import Space
 from tlsdl.results.records import ResultRecord, Subject
@@ -45,11 +47,17 @@ class ZMaps:
 
 
 def subject_z(result: ResultRecord, subject: Subject | int | str) -> ZMaps:
-    """A subject's raw maps over their standard errors, as z. The residuals are taken to be independent in time."""
+    """A subject's raw maps over their standard errors, as z. These allow for the noise's spectrum."""
     if not isinstance(subject, Subject):
         subject = result.subjects[subject]
     courses = usable_rows(subject, subject.raw_time_courses)
-    errors = np.sqrt(np.diag(gram_inverse(courses.T @ courses)))
+    pseudoinverse = (courses @ gram_inverse(courses.T @ courses))[subject.usable]
+    power = band_power(pseudoinverse, *subject.frames[subject.usable][["run", "frame"]].to_numpy().T)
+    if subject.residual_spectrum is None:
+        warnings.warn(
+            "This result was saved without its noise's spectrum, so z is too large. Fit it again.", stacklevel=2
+        )
+    errors = np.sqrt(np.asarray(subject.residual_spectrum or [1] * len(power)) @ power)
     # Noise-free data leave only rounding, which may be exactly 0.
     noise = np.maximum(subject.residual_sd, 1e-3 * abs(subject.raw_maps).max(0))
     dof = subject.residual_dof

@@ -1,127 +1,144 @@
-"""A between-subject model on many values at once, with the permutation test of Freedman and Lane.
+"""Family-wise p values, by resampling the residuals of the nuisance (Freedman and Lane; Winkler et al. 2014).
 
-It is the test of nilearn's `permuted_ols`, with many permutations in each matrix product.
+Permuting is exact where people are exchangeable, however skewed their values. Flipping signs, the wild bootstrap, holds
+where errors are symmetric, however unequal their variances. Each value gets the larger of the two p values, so either
+assumption is enough.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import betaincc, stdtr
 
-from tlsdl.compute.arrays import Array, divide, kernel, lengths, unit
-from tlsdl.stats.design import Design
+from tlsdl.compute.arrays import Array, divide, kernel, unit
+from tlsdl.stats.linear_model import Model
 
-_CHUNK = 1 << 20  # Values that one task fits.
-_NO_SPREAD = 1e-6
 _FEW = 4  # With fewer degrees of freedom, chance gives values of t that float32 cannot tell apart.
 
 
 @dataclass(frozen=True)
 class Shuffles:
-    """The model with its people in random orders, or for a mean with random signs.
+    """The model with its rows in other orders, with other signs, or with each other person as the single case.
 
-    basis : terms × people, orthonormal, without a constant. The first is what the covariates leave of the tested term.
-    distinct : shuffles × terms × people. A small study draws the same ones again and again.
-    drawn : for each permutation, its place in `distinct`.
+    basis : terms × rows, orthonormal. The first `n_tested` are what the nuisance leaves of the tested columns.
+    distinct : shuffles × terms × rows. A small study draws the same ones again and again.
+    drawn : for each draw, its place in `distinct`.
     """
 
+    kind: Literal["orders", "signs", "cases"]
     basis: Array
     distinct: Array
     drawn: Array
+    n_tested: int
+    dof: int
 
-    @classmethod
-    def of(cls, design: Design, n_perm: int, seed: int) -> "Shuffles":
-        rng, n = np.random.default_rng(seed), len(design.tested)
-        is_mean = not np.ptp(design.tested)
-        terms = np.linalg.qr(np.column_stack([design.nuisance, design.tested]))[0].T[::-1]
-        # Centred values have no share in a constant, in any order. Rounding makes equal people equal to the bit.
-        basis = (terms if is_mean else terms[:-1]).round(12)
-        basis = basis.astype(np.float32 if n - len(terms) >= _FEW else float)
-        if is_mean:
-            shuffled = basis * rng.choice(np.array([-1, 1], basis.dtype), (n_perm, 1, n))
-        else:
-            shuffled = basis[:, rng.permuted(np.tile(np.arange(n), (n_perm, 1)), axis=1)].swapaxes(0, 1)
-        return cls(basis, *np.unique(shuffled, axis=0, return_inverse=True))
+    def residuals(self, both: Array) -> Array:
+        """The one of `fit_values`' residuals that suits these shuffles, with columns of length 1.
 
+        The weighted one keeps a small, variable group's errors out of the others', which would then be flipped apart.
+        """
+        return unit(both[int(self.kind == "signs")]).astype(self.basis.dtype)
 
-def chunks(design: Design, count: int) -> list[slice]:
-    width = min(max(_CHUNK // len(design.tested), 1024), 16384)
-    return [slice(start, start + width) for start in range(0, count, width)]
+    def explained(self, bases: Array, residuals: Array) -> tuple[Array, Array]:
+        """Shuffles × values: the squared partial correlation, and the first tested term's share."""
+        shares = (bases.reshape(-1, len(residuals)) @ residuals).reshape(*bases.shape[:2], -1)
+        tested, others = (np.einsum("stv,stv->sv", part, part) for part in np.split(shares, [self.n_tested], axis=1))
+        return tested / np.maximum(1 - others, 1e-6), shares[:, 0]
 
+    def observed(self, residuals: Array) -> Array:
+        """Small studies draw the observed order again, and rounding must not break that tie."""
+        return self.explained(self.basis[None], residuals)[0][0] * (1 - 16 * np.finfo(residuals.dtype).eps)
 
-def permute(values: Array, design: Design, shuffles: Shuffles) -> tuple[Array, Array]:
-    """Fit subjects × values, which may hold NaN.
+    def maxima(self, residuals: Array) -> Array:
+        """For each distinct shuffle, the largest squared partial correlation with any column."""
+        most = np.zeros(len(self.distinct), residuals.dtype)
+        _most_explained(self.distinct, self.n_tested, np.ascontiguousarray(residuals), most)
+        return most
 
-    Returns the rows effect, t, p, n and the statistic that was permuted; and its maximum in each permutation.
-    """
-    missing = (design.weights != 0) @ np.isnan(values).astype(np.float32) > 0
-    Y = design.weights @ np.nan_to_num(values)
-    found, adjusted = np.full((5, Y.shape[1]), np.nan), np.zeros(Y.shape)
-    patterns: dict[bytes, list[int]] = {b"": np.flatnonzero(~missing.any(0)).tolist()}
-    for column in np.flatnonzero(missing.any(0)).tolist():
-        patterns.setdefault(missing[:, column].tobytes(), []).append(column)
-    for columns in filter(None, patterns.values()):
-        rows = ~missing[:, columns[0]]
-        found[:4, columns], adjusted[np.ix_(rows, columns)] = _fit(Y[:, columns][rows], design, rows)
+    def evidence(self, explained: Array) -> Array:
+        """−log p of squared partial correlations, under classical assumptions."""
+        p = betaincc(self.n_tested / 2, self.dof / 2, np.minimum(explained, 1 - 1e-12, dtype=float))
+        return -np.log(np.maximum(p, 1e-300))
 
-    # A missing value takes what the covariates predict, which knows nothing of the tested variable.
-    tested = ~np.isnan(found[1])
-    residuals = unit(adjusted[:, tested]).astype(shuffles.basis.dtype)
-    # Small studies draw the observed order again, and rounding must not break that tie.
-    found[4, tested] = _statistic((shuffles.basis[0] @ residuals) ** 2 * (1 - 16 * np.finfo(residuals.dtype).eps))
-    most = np.zeros(len(shuffles.distinct), residuals.dtype)
-    _most_explained(np.ascontiguousarray(shuffles.distinct), residuals, most)
-    return found, _statistic(most)[shuffles.drawn.ravel()]
+    def familywise(self, statistic: Array, maxima: Array) -> Array:
+        """The share of the draws, the observed one included, whose maximum reaches each statistic."""
+        maxima = np.sort(maxima)
+        below = np.searchsorted(maxima, statistic - 1e-6 * abs(statistic))
+        p = 1 - below / (len(maxima) + 1)
+        if self.kind == "cases":  # Beyond all the controls, ranks say no more. Crawford and Howell's t goes on.
+            logs, beyond = np.log(np.maximum(maxima, 1e-3)), below == len(maxima)
+            t = divide(np.log(statistic[beyond]) - logs.mean(), logs.std(ddof=1) * np.sqrt(1 + 1 / len(logs)))
+            p[beyond] = np.minimum(p[beyond], stdtr(len(logs) - 1, -t))
+        return p
 
 
-def _statistic(explained: Array) -> Array:
-    """|t| over the root of its degrees of freedom, from a squared partial correlation."""
-    return np.sqrt(explained / np.maximum(1 - explained.astype(float), 1e-12))
+def draw_shuffles(model: Model, n_perm: int, seed: int, classical: bool) -> list[Shuffles]:
+    """With `classical` assumptions, signs are flipped only where nothing can be permuted."""
+    nuisance, tested = model.bases()
+    basis = np.hstack([np.linalg.qr(tested)[0], nuisance]).T
+
+    def shuffles(kind: Literal["orders", "signs", "cases"], shuffled: Array) -> Shuffles:
+        dtype = np.float32 if model.dof >= _FEW else float
+        # Rounding makes equal people equal to the bit.
+        distinct, drawn = np.unique(shuffled.round(12).astype(dtype), axis=0, return_inverse=True)
+        own = basis.round(12).astype(dtype)
+        return Shuffles(kind, own, np.ascontiguousarray(distinct), drawn.ravel(), tested.shape[1], model.dof)
+
+    if model.single_case and model.people is None:
+        others = np.flatnonzero(np.bincount(model.cells)[model.cells] > 1)
+        cases = unit((np.eye(len(nuisance)) - nuisance @ nuisance.T)[others], 1)
+        return [shuffles("cases", np.array([np.vstack([case, nuisance.T]) for case in cases]))]
+    rng, found = np.random.default_rng(seed), []
+    is_mean = model.people is None and not np.ptp(model.tested)
+    is_paired = model.people is not None and model.shuffle_inside and np.bincount(model.people).max() == 2
+    if not (is_mean or is_paired):  # To swap a person's two scans is to flip their sign.
+        found.append(shuffles("orders", basis[:, _orders(model, n_perm, rng)].swapaxes(0, 1)))
+    if not (found and classical):
+        signs = rng.choice([-1, 1], (n_perm, 1, model.units.max() + 1))[:, :, model.units]
+        found.append(shuffles("signs", basis * signs * signs[:, :, :1]))  # Flipping all changes nothing.
+    return found
+
+
+def _orders(model: Model, n_perm: int, rng: np.random.Generator) -> Array:
+    orders = np.empty((n_perm, len(model.cells)), int)
+    for clusters in model.exchanges:
+        moved = clusters[rng.permuted(np.tile(np.arange(len(clusters)), (n_perm, 1)), axis=1)]
+        orders[:, clusters] = rng.permuted(moved, axis=2) if model.shuffle_inside else moved
+    return orders
+
+
+def statistic_maps(shuffles: Shuffles, bases: Array, residuals: Array) -> Iterator[Array]:
+    """For each basis, every column's classical t, or with several tested columns the root of its F."""
+    for first in range(0, len(bases), 16):
+        for explained, share in zip(*shuffles.explained(bases[first : first + 16], residuals)):
+            size = np.sqrt(explained / np.maximum(1 - explained, 1e-7) * (shuffles.dof / shuffles.n_tested))
+            yield np.copysign(size, share) if shuffles.n_tested == 1 else size
 
 
 @kernel
-def _most_explained(bases: Array, residuals: Array, most: Array) -> None:
+def _most_explained(bases: Array, n_tested: int, residuals: Array, most: Array) -> None:
     """Raise `most` to each basis's largest squared partial correlation with a column of `residuals` (of length 1)."""
     terms, people = bases.shape[1:]
     step = max(96 // terms, 1)  # With 512 columns, a product stays in the processor's cache.
-    left, floor = np.empty(512, most.dtype), most.dtype.type(1e-6)
+    left, tested, floor = np.empty(512, most.dtype), np.empty(512, most.dtype), most.dtype.type(1e-6)
     for start in range(0, residuals.shape[1], len(left)):
         block = np.ascontiguousarray(residuals[:, start : start + len(left)])
         for first in range(0, len(bases), step):
             shares = bases[first : first + step].reshape(-1, people) @ block
             for shuffle in range(len(shares) // terms):
                 left.fill(1)
-                for term in range(1, terms):
+                tested.fill(0)
+                for term in range(terms):
                     share = shares[shuffle * terms + term]
+                    total, sign = (tested, most.dtype.type(1)) if term < n_tested else (left, most.dtype.type(-1))
                     for v in range(len(share)):
-                        left[v] -= share[v] * share[v]
+                        total[v] += sign * share[v] * share[v]
                 # Counting vectorises where a maximum does not, and few blocks hold a new one.
-                share, record, above = shares[shuffle * terms], most[first + shuffle], np.int32(0)
-                for v in range(len(share)):
-                    above = np.int32(above + (share[v] * share[v] > record * left[v]))
-                for v in range(len(share) if above else 0):
-                    record = max(record, share[v] * share[v] / max(left[v], floor))
+                record, above = most[first + shuffle], np.int32(0)
+                for v in range(block.shape[1]):
+                    above = np.int32(above + (tested[v] > record * left[v]))
+                for v in range(block.shape[1] if above else 0):
+                    record = max(record, tested[v] / max(left[v], floor))
                 most[first + shuffle] = record
-
-
-def familywise(statistic: Array, maxima: Array) -> Array:
-    """The share of permutations, the observed order included, whose maximum reaches each statistic."""
-    below = np.searchsorted(np.sort(maxima), statistic * (1 - 1e-6))
-    return np.where(np.isnan(statistic), np.nan, 1 - below / (len(maxima) + 1))
-
-
-def _fit(Y: Array, design: Design, rows: Array) -> tuple[Array, Array]:
-    """Least squares on these people: effect, t, p and n; and `Y` less the covariates' share."""
-    x, nuisance = design.tested[rows], design.nuisance[rows]
-    inverse = np.linalg.pinv(nuisance)
-    own, adjusted = x - nuisance @ (inverse @ x), Y - nuisance @ (inverse @ Y)
-    dof = len(x) - 1 - round(np.trace(inverse @ nuisance))
-    found = np.full((4, Y.shape[1]), np.nan)
-    found[3] = len(x)
-    if dof > 0 and own @ own > 1e-12 * (x @ x):
-        found[0] = own @ adjusted / (own @ own)
-        spread = lengths(adjusted - np.outer(own, found[0]), 0)
-        t = divide(found[0] * np.sqrt(dof * (own @ own)), spread)
-        found[1] = np.where(spread > _NO_SPREAD * lengths(Y, 0), t, np.nan)
-        found[2] = 2 * stdtr(dof, -abs(found[1]))
-    return found, adjusted

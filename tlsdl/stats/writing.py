@@ -11,7 +11,7 @@ from tlsdl.compute.workers import Workers
 from tlsdl.results.layout import subject_stems
 from tlsdl.results.records import ResultRecord
 from tlsdl.results.tsv import write_table
-from tlsdl.stats.comparison import Comparison
+from tlsdl.stats.findings import Comparison
 from tlsdl.stats.maps import Correction, ZMaps, group_z, subject_z
 from tlsdl.stats.networks import Units, amplitudes, connectivity
 from tlsdl.stats.task import Contrasts, has_task, task_glm
@@ -64,9 +64,20 @@ def write_z_maps(
 def write_comparisons(result: ResultRecord, comparisons: Sequence[Comparison], folder: Path) -> None:
     """A table for each measure, and images for maps, where p is -log10 p so that larger is stronger."""
     names = list(result.components["name"])
-    for found in comparisons:
-        write_table(folder / f"{found.measure}.tsv", found.table)
+    for stem, found in stems_of(comparisons).items():
+        write_table(folder / f"{stem}.tsv", found.table.assign(tested=found.description))
         if found.measure == "maps":
-            images = {"effect": found.effect, "t": found.t, "logq": -np.log10(found.q.clip(1e-37))}
-            for name, maps in (images | {"logpfwe": -np.log10(found.p_fwe)}).items():
-                result.space.write_maps(np.nan_to_num(maps), folder / f"maps_stat-{name}_statmap", names)
+            write_table(folder / f"{stem}_clusters.tsv", found.clusters)
+            images = {"effect": found.effect} | ({"F": found.F} if np.isnan(found.t).all() else {"t": found.t})
+            images |= {name: -np.log10(p.clip(1e-37)) for name, p in (("logq", found.q), ("logpfwe", found.p_fwe))}
+            for name, maps in images.items():
+                result.space.write_maps(np.nan_to_num(maps), folder / f"{stem}_stat-{name}_statmap", names)
+
+
+def stems_of(comparisons: Sequence[Comparison]) -> dict[str, Comparison]:
+    """Each comparison and each of its pairs, by how its files' names start."""
+    return {
+        found.measure + f"_pair-{number}" * (number > 0): each
+        for found in comparisons
+        for number, each in enumerate([found, *found.pairs.values()])
+    }

@@ -1,0 +1,72 @@
+"""What is known of each subject: the participants table, what the fit measured, and how the compared people differ."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincc
+
+from tlsdl.compute.arrays import unit
+from tlsdl.errors import InputError
+from tlsdl.inputs import tables
+from tlsdl.inputs.participants import align_participants, read_participants, without_codes
+from tlsdl.results.records import ResultRecord
+from tlsdl.stats.design import Design, coded
+from tlsdl.stats.linear_model import basis_of
+
+_CONFOUNDS = {"mean_fd": "head motion", "usable_frames": "their number of usable frames"}
+_SITES = ("site", "site_id", "scanner", "center", "centre")
+_IMBALANCE = 0.05  # The p value below which people are said to differ.
+
+
+def describe_people(result: ResultRecord, participants: Any) -> pd.DataFrame:
+    """A row for each subject. Columns that the table lacks are added: session, usable_frames and mean_fd."""
+    names, quality = result.subjects.names, result.quality
+    if participants is None:
+        table = pd.DataFrame(index=list(names))
+        table.attrs["origin"] = "No participants table was given, and the result"
+    else:
+        table = without_codes(align_participants(read_participants(participants), names))
+    measured: dict[str, Any] = {
+        "usable_frames": (quality["frames"] - quality["censored"] - quality["outliers"]).tolist()
+    }
+    if any("_ses-" in name for name in names):
+        measured["session"] = [name.partition("_ses-")[2].partition("_")[0] or None for name in names]
+    if "framewise_displacement" in result.subjects[0].frames:
+        measured["mean_fd"] = [np.mean(each.frames.get("framewise_displacement", np.nan)) for each in result.subjects]
+    for name, values in measured.items():
+        if tables.find_column(table, name) is None:
+            table[name] = values
+    return table
+
+
+def find_imbalances(table: pd.DataFrame, design: Design) -> list[str]:
+    """A note for each usual confound that goes with the tested term, and that the model does not hold."""
+    model, notes = design.model, []
+    nuisance, tested = model.bases()
+    held = set(map(tables.key, design.factors))
+    for name, meaning in (_CONFOUNDS | dict.fromkeys(_SITES, "site")).items():
+        if (label := tables.find_column(table, name)) is None or tables.key(name) in held or not np.ptp(model.tested):
+            continue
+        values = tables.categories(table, label) if name in _SITES else pd.to_numeric(table[label], errors="coerce")
+        columns = model.centred(model.weights @ coded(values).fillna(0).to_numpy())
+        columns = unit(columns - nuisance @ (nuisance.T @ columns)) if np.ptp(columns, axis=0).any() else columns[:, :0]
+        explained, q = np.square(basis_of(tested).T @ columns).sum(0), tested.shape[1]
+        if (betaincc(q / 2, model.dof / 2, explained.clip(0, 1)) < _IMBALANCE / max(len(explained), 1)).any():
+            notes.append(
+                f"The people who are compared differ in {meaning}, which may cause a difference by itself. To hold it "
+                f"constant, add the covariate {label}."
+            )
+    return notes
+
+
+def require_same_footing(result: ResultRecord, design: Design) -> None:
+    """People in a fit resemble its maps more than new people do, so every newcomer would look abnormal."""
+    fitted = pd.Series([each.get("in_model", False) for each in result.settings["inputs"]], design.labels.index)
+    shares = fitted.groupby(design.labels).mean()
+    if not design.model.is_slope and shares.min() == 0 and shares.max() > 0.5:
+        raise InputError(
+            f"Most of the group {shares.idxmax()} were in the fit of the model that was applied, and none of "
+            f"{shares.idxmin()}, which alone sets them apart. Apply the model to controls who were not in its fit, or "
+            "fit everyone together."
+        )
