@@ -88,8 +88,9 @@ def assemble(
             "warning": scan_warnings(present, explained[:, 0], reference.placements.misplaced(explained)),
         }
     )
+    prior = decomposition.prior and decomposition.prior.arranged(order)
     result = Result(
-        group=Group(sparse_in_units[order], dense_in_units[order], courses, (dense.T * kept).T[order]),
+        group=Group(sparse_in_units[order], dense_in_units[order], courses, (dense.T * kept).T[order], prior),
         subjects=Subjects(study.names, _Reader(prepared, study.conditions, order)),
         space=study.space,
         components=components,

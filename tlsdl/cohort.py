@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_args, get_origin
 from uuid import uuid4
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from tlsdl.arrays import Array
@@ -116,6 +117,32 @@ def time_index(scans: Sequence[Scan]) -> list[Array]:
     return [scan.run * longest + scan.frame for scan in scans]
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class SubjectPrior:
+    """What the default preset learned of how people differ. With it, one new person gains as much as the cohort did.
+
+    template : K × voxels, a typical subject's maps, in the scale of the group's and relative to each voxel's spread.
+    correlation : K × K, between a typical subject's time courses.
+    signal, noise : K × features × features, the moments of a departure from the template: what recurs, and the rest.
+    subjects : for each network, the degrees of freedom behind those moments.
+    """
+
+    template: Array
+    correlation: Array
+    signal: Array
+    noise: Array
+    subjects: Array
+
+    def arranged(self, order: Array) -> "SubjectPrior":
+        """With its networks in this order, in which rows beyond its own are empty."""
+
+        def rows(array: Array) -> Array:
+            return np.pad(array, [(0, len(order) - len(array))] + [(0, 0)] * (array.ndim - 1))[order]
+
+        correlation = rows(rows(self.correlation).T)
+        return SubjectPrior(rows(self.template), correlation, rows(self.signal), rows(self.noise), rows(self.subjects))
+
+
 @dataclass(frozen=True)
 class Cohort:
     """All subjects, on the same voxels."""
@@ -125,6 +152,7 @@ class Cohort:
     neighbours: csr_array | None  # Symmetric, 1 for two voxels that touch; None where the geometry is unknown.
     workers: Mapper
     templates: Array | None = None  # Spatial priors S, templates × voxels.
+    prior: SubjectPrior | None = None  # Where the templates are an earlier fit's maps, what that fit learned.
 
     def map(self, task: Callable[[Scan], Value], label: str) -> Iterator[Value]:
         """Run `task` on every scan. For a cluster it must be a module's function, or a `partial` of one."""
@@ -163,6 +191,7 @@ class Decomposition:
     convergence: dict[str, Convergence] = field(default_factory=dict)
     learned: dict[str, Any] = field(default_factory=dict)  # Settings chosen from the data, fit for JSON.
     stability: Array | None = None  # For each component: 0 is what noise reaches, 1 is exact agreement.
+    prior: SubjectPrior | None = None  # For maps of length 1 whose longer tail is positive.
 
 
 class Method(Protocol):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tlsdl.assembly import assemble
-from tlsdl.cohort import Cohort, Method
+from tlsdl.cohort import Cohort, Method, SubjectPrior
 from tlsdl.errors import ConvergenceWarning, InputError
 from tlsdl.inputs.study import Study, open_study
 from tlsdl.layers.counting import count_networks
@@ -144,8 +144,9 @@ def apply(
         else:
             maps, names = study.space.sample(model)
             method = Fixed()
+        prior = model.group.prior if fitted else None
         recorded = {"random_state": 0, "n_jobs": n_jobs, "temporal_priors": False}
-        result = _decompose(study, method, len(maps), (maps, names), workers, work_dir, recorded)
+        result = _decompose(study, method, len(maps), (maps, names), workers, work_dir, recorded, prior)
     if fitted:
         result.group = replace(model.group, time_courses=result.group.time_courses)
         result.components[["stability", "noise"]] = model.components[["stability", "noise"]]
@@ -161,13 +162,14 @@ def _decompose(
     workers: Workers,
     work_dir: str | PathLike[str] | None,
     recorded: dict[str, Any],
+    prior: SubjectPrior | None = None,
 ) -> Result:
     seed = recorded["random_state"]
     with study.prepare(workers, work_dir=work_dir, K1=_MOST_AUTOMATIC if K1 == "auto" else K1) as prepared:
         scans = [person.scan for person in prepared]
         if not recorded["temporal_priors"]:
             scans = [replace(scan, regressors=None) for scan in scans]
-        cohort = Cohort(scans, study.space.size, study.space.neighbours(), workers, templates and templates[0])
+        cohort = Cohort(scans, study.space.size, study.space.neighbours(), workers, templates and templates[0], prior)
         shortest = min(prepared, key=lambda person: person.scan.dof)
         most = min(shortest.scan.dof - 1, cohort.n_voxels - 1)
         count = count_networks(cohort, min(most, _MOST_AUTOMATIC), seed) if K1 == "auto" else int(K1)

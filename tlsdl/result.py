@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 import pandas as pd
 
 from tlsdl.arrays import Array
-from tlsdl.cohort import Convergence
+from tlsdl.cohort import Convergence, SubjectPrior
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -26,12 +26,14 @@ class Group:
     dense_maps : K1 × voxels, the same before thresholding.
     time_courses : frames × K1, of variance 1; None where subjects share no timing.
     weighted_maps : K1 × voxels, the dense maps as the method saw them, with voxels weighted. `transform` uses these.
+    prior : what the default preset learned of how people differ, for `transform`; None for other methods.
     """
 
     maps: Array
     dense_maps: Array
     time_courses: Array | None
     weighted_maps: Array
+    prior: SubjectPrior | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)

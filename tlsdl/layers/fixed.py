@@ -6,11 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from tlsdl.arrays import unit
-from tlsdl.cohort import Cohort, Decomposition, Estimate, Scan
+from tlsdl.arrays import Array, divide, unit
+from tlsdl.cohort import Cohort, Decomposition, Estimate, Scan, SubjectPrior
 from tlsdl.layers.group.presence import gather_evidence, select
-from tlsdl.layers.subject.denoising import finish
-from tlsdl.layers.subspace.bands import BandedMaps, SpatialBands
+from tlsdl.layers.subject.fitting import SubjectModel
+from tlsdl.layers.subject.prior import departure_moments
+from tlsdl.layers.subject.regression import Regression, voxel_spread
+from tlsdl.layers.subject.shrinkage import Shrinkage
+from tlsdl.layers.subspace.bands import BAND_SIGMA, SpatialBands
 from tlsdl.layers.subspace.reduction import reduce
 
 
@@ -19,19 +22,31 @@ class Fixed:
     """The maps are the cohort's templates, and the settings are those that their fit learned."""
 
     name: ClassVar[str] = "apply"
-    band_sigma: float = 0
+    band_sigma: float = BAND_SIGMA
     detail_kept: float = 1
     threshold: float = 1.5
 
     def __call__(self, cohort: Cohort, K1: int, seed: int) -> Decomposition:
         assert cohort.templates is not None
         maps = cohort.templates.astype(np.float32)
-        bands = replace(SpatialBands.of(cohort, K1, seed, self.band_sigma), detail_weight=self.detail_kept)
-        return Decomposition(maps, maps, partial(self._estimate, group=bands.banded(maps), bands=bands))
+        bands = replace(SpatialBands.of(cohort, K1, seed, 0), sigma=self.band_sigma, detail_weight=self.detail_kept)
+        shrinkage = Shrinkage.of(maps, bands)
+        sampled = unit(bands.downsample(maps), 1)
+        task = partial(self._estimate, shrinkage=shrinkage, sampled=sampled, prior=cohort.prior)
+        return Decomposition(maps, maps, task)
 
-    def _estimate(self, scan: Scan, group: BandedMaps, bands: SpatialBands) -> Estimate:
-        subspace = reduce(scan, bands, len(group.maps))
-        maps = unit(bands.blend(group.bands), 1)
-        present, _ = select(gather_evidence(subspace, bands, maps), (maps @ maps.T).astype(float), np.zeros(len(maps)))
+    def _estimate(self, scan: Scan, shrinkage: Shrinkage, sampled: Array, prior: SubjectPrior | None) -> Estimate:
+        """The subject counts as one more of the prior's. Without one, it learns from the quarters of its own run."""
+        bands, K = shrinkage.bands, len(sampled)
+        subspace = reduce(scan, bands, K)
+        present, _ = select(gather_evidence(subspace, bands, sampled), (sampled @ sampled.T).astype(float), np.zeros(K))
         subspace.components.free()
-        return finish(scan, np.flatnonzero(present), None, group, bands, self.threshold)
+        spread = voxel_spread(scan.data, bands.detail_weight)
+        regression = Regression.of(scan, shrinkage.maps, present, spread, bands.voxels)
+        prior = prior or SubjectPrior(divide(shrinkage.maps, spread), np.eye(K), np.zeros(1), np.zeros(1), np.zeros(K))
+        template = prior.template.take(shrinkage.patch, 1)
+        _, total, noise = departure_moments((scan, regression), shrinkage, template, prior.correlation)
+        share = 1 / (prior.subjects[:, None, None] + 1)
+        signal = (1 - share) * prior.signal + share * (total - noise)
+        prior = replace(prior, signal=signal, noise=(1 - share) * prior.noise + share * noise)
+        return SubjectModel(shrinkage, prior, self.threshold).fit(scan, regression, noise.sum((1, 2)))

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.ndimage import median_filter
 
-from tlsdl.arrays import Array, divide
+from tlsdl.arrays import Array, divide, lengths
 
 _WINDOW = 11  # A running median this long sees through bursts of five frames.
-_MAD_TO_SD = 1.4826
+MAD_TO_SD = 1.4826
 
 
 def _excursions(courses: Array, run: Array) -> Array:
@@ -25,16 +25,15 @@ def spike_frames(courses: Array, run: Array) -> Array:
 
 def _stands_out(energy: Array, floor: float) -> Array:
     typical = np.median(energy)
-    return energy > max(typical + 6 * _MAD_TO_SD * np.median(abs(energy - typical)), 2 * typical, floor)
+    return energy > max(typical + 6 * MAD_TO_SD * np.median(abs(energy - typical)), 2 * typical, floor)
 
 
-def high_residual_frames(residual_gram: Array, run: Array, frame_energy: float) -> Array:
+def high_residual_frames(residual: Array, run: Array, frame_energy: float) -> Array:
     """The frames whose voxels hold, or jump by, far more than usual of what the networks do not explain.
 
-    `residual_gram` is frames × frames, and `frame_energy` is a typical frame's, networks included.
+    `residual` is frames × voxels, and `frame_energy` is a typical frame's, networks included.
     """
-    energy = np.diag(residual_gram)
-    steps = energy[1:] + energy[:-1] - 2 * np.diag(residual_gram, 1)
+    energy, steps = lengths(residual) ** 2, lengths(np.diff(residual, axis=0)) ** 2
     within = np.diff(run) == 0
     flagged = _stands_out(energy, 0.25 * frame_energy)
     # The step back from a spike is no second event.

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, maps_for
+from tlsdl.arrays import Array
 from tlsdl.cohort import (
     CheckedSettings,
     Cohort,
@@ -18,16 +18,18 @@ from tlsdl.cohort import (
     setting,
     time_index,
 )
+from tlsdl.layers.group.maps import group_maps, sparsify
 from tlsdl.layers.group.pooling import first_maps, pool
 from tlsdl.layers.group.refinement import GroupFit, update_group
 from tlsdl.layers.group.stability import stability
-from tlsdl.layers.group.subject_unmixing import SubjectFit
 from tlsdl.layers.outliers import spike_frames, split_outliers
 from tlsdl.layers.smoothing import functional_neighbours
 from tlsdl.layers.subject.courses import others_courses
-from tlsdl.layers.subject.denoising import finish
-from tlsdl.layers.subject.maps import denoise_group, sparsify
-from tlsdl.layers.subspace.bands import BandedMaps, SpatialBands
+from tlsdl.layers.subject.fitting import SubjectModel
+from tlsdl.layers.subject.prior import learn_prior
+from tlsdl.layers.subject.regression import Regression
+from tlsdl.layers.subject.shrinkage import Shrinkage
+from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.reduction import ReducedCohort
 
 
@@ -62,7 +64,7 @@ class Default(CheckedSettings):
         basis, reduced = pool(ReducedCohort.of(cohort, bands, K1, signals_only), K1, seed, choose_weight=automatic)
         if automatic and cohort.neighbours is None and bands.covers(cohort.n_voxels) and len(cohort.scans) > 1:
             reduced.free()
-            neighbours = functional_neighbours(basis[: min(max(3 * K1 // 4, 1), 12)])
+            neighbours = functional_neighbours(basis[:K1])
             return self.learn(replace(cohort, neighbours=neighbours), K1, seed, signals_only)
         templates = None if cohort.templates is None else reduced.bands.downsample(cohort.templates)
         maps, history = first_maps(basis, K1, templates)
@@ -74,26 +76,16 @@ class Default(CheckedSettings):
         bands, fit = learned.cohort.bands, learned.group
         scores = stability(learned.cohort, learned.basis, fit, self.resamples, seed)
         learned.cohort.free()
-        sums = np.zeros((len(fit.maps), cohort.n_voxels), np.float32)
-        coverage = np.zeros(cohort.n_voxels, np.float32)
-        subjects = list(zip(cohort.scans, fit.subjects))
-        for (maps, usable), own in zip(
-            cohort.workers.map(partial(_own_maps, K=len(sums)), subjects, "Group maps"), fit.subjects
-        ):
-            sums += maps
-            coverage += own.weight * usable
-        group = denoise_group(divide(sums, coverage), bands) * (coverage > 0)
+        maps = group_maps(cohort, fit.subjects, len(fit.maps), bands)
+        present = np.array([np.isin(np.arange(len(maps)), own.rows) for own in fit.subjects])
+        shrinkage = Shrinkage.of(maps, replace(bands, neighbours=cohort.neighbours))
+        prior, regressions, variances = learn_prior(cohort, present, shrinkage)
+        subjects = list(zip(regressions, variances, _others(cohort, fit)))
         return Decomposition(
-            maps=sparsify(group.copy(), bands, self.threshold, cap=0.33),
-            dense_maps=group,
-            estimate=partial(
-                _estimate,
-                rows=[own.rows for own in fit.subjects],
-                others=_others(cohort, fit),
-                group=bands.banded(group),
-                bands=bands,
-                threshold=self.threshold,
-            ),
+            maps=sparsify(maps.copy(), bands, self.threshold, cap=0.33),
+            dense_maps=maps,
+            estimate=partial(_estimate, model=SubjectModel(shrinkage, prior, self.threshold), subjects=subjects),
+            prior=prior,
             convergence={"unmixing": learned.unmixing, "sharing of maps": fit.convergence},
             learned={"smoothing_sigma": bands.width, "band_sigma": bands.sigma, "detail_kept": bands.detail_weight},
             stability=scores,
@@ -110,15 +102,6 @@ def _others(cohort: Cohort, fit: GroupFit) -> list[StoredArray]:
     return [scan.store(others) for scan, others in zip(cohort.scans, others_courses(clean, time_index(cohort.scans)))]
 
 
-def _estimate(
-    scan: Scan, rows: list[Array], others: list[StoredArray], group: BandedMaps, bands: SpatialBands, threshold: float
-) -> Estimate:
-    return finish(scan, rows[scan.index], others[scan.index].load(), group, bands, threshold)
-
-
-def _own_maps(subject: tuple[Scan, SubjectFit], K: int) -> tuple[Array, Array]:
-    """The subject's maps times its weight, and its usable voxels."""
-    scan, own = subject
-    courses = np.zeros((len(scan.run), K))
-    courses[:, own.rows] = own.courses / own.weight
-    return maps_for(scan.data, courses), scan.voxel_scale > 0
+def _estimate(scan: Scan, model: SubjectModel, subjects: list[tuple[Regression, Array, StoredArray]]) -> Estimate:
+    regression, variances, others = subjects[scan.index]
+    return model.fit(scan, regression, variances, others.load())

@@ -20,25 +20,25 @@ def _diffuse(values: Array, starts: Array, neighbours: Array, rate: float, out: 
                 out[v, k] += np.float32(rate) * values[other, k]
 
 
-def smooth(maps: Array, neighbours: csr_array | None, sigma: float, overwrite: bool = False) -> Array:
-    """Blur float32 rows as a Gaussian of `sigma` voxels would. In Fortran order, `overwrite` saves a copy."""
+def smooth(maps: Array, neighbours: csr_array | None, sigma: float) -> Array:
+    """Blur float32 rows as a Gaussian of `sigma` voxels would. Fortran order is fastest."""
     if neighbours is None or not neighbours.nnz or not sigma:
         return maps
     # Steps this small keep the checkerboard from ringing.
     steps = ceil(sigma**2 * 0.66 * np.diff(neighbours.indptr).max())
-    values = np.array(maps.T, order="C", copy=None if overwrite else True)
-    spare = np.empty_like(values)
-    for _ in range(steps):
-        _diffuse(values, neighbours.indptr, neighbours.indices, sigma**2 / (2 * steps), spare)
-        values, spare = spare, values
+    values, buffers = np.ascontiguousarray(maps.T), np.empty((2, *maps.T.shape), maps.dtype)
+    for step in range(steps):
+        _diffuse(values, neighbours.indptr, neighbours.indices, sigma**2 / (2 * steps), buffers[step % 2])
+        values = buffers[step % 2]
     return values.T
 
 
-def functional_neighbours(loadings: Array) -> csr_array:
-    """Neighbours for voxels of unknown place: pairs whose `loadings` (a column each) are among each other's nearest."""
+def functional_neighbours(basis: Array) -> csr_array:
+    """Neighbours for voxels of unknown place: pairs that are among each other's nearest in `basis`'s leading rows."""
     from scipy.spatial import KDTree
 
-    n, k = loadings.shape[1], min(10, loadings.shape[1] - 1)
-    nearest = KDTree(loadings.T).query(loadings.T, k + 1)[1][:, 1:]
+    loadings, n = basis[: min(max(3 * len(basis) // 4, 1), 12)].T, basis.shape[1]
+    k = min(10, n - 1)
+    nearest = KDTree(loadings).query(loadings, k + 1)[1][:, 1:]
     chosen = csr_array((np.ones(n * k, np.float32), nearest.ravel(), np.arange(n + 1) * k), (n, n))
     return csr_array(chosen.multiply(chosen.T))

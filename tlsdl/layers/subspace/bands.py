@@ -10,16 +10,7 @@ from tlsdl.arrays import Array, kernel
 from tlsdl.cohort import Cohort
 from tlsdl.layers.smoothing import smooth
 
-_BAND_SIGMA = 1.2
-
-
-@dataclass(frozen=True)
-class BandedMaps:
-    """The group's maps, with what every subject would otherwise work out again: their Gram matrix and bands."""
-
-    maps: Array
-    gram: Array
-    bands: Array
+BAND_SIGMA = 1.2
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class SpatialBands:
         if not everything:
             nearest = dijkstra(cohort.neighbours, indices=voxels, min_only=True, return_predecessors=True)[2]
             cells = np.where(nearest < 0, len(voxels), np.searchsorted(voxels, nearest)).astype(np.uint32)
-        return cls(voxels, cells, cohort.neighbours, *((_BAND_SIGMA, 0.5) if sigma == "auto" else (float(sigma), 0)))
+        return cls(voxels, cells, cohort.neighbours, *((BAND_SIGMA, 0.5) if sigma == "auto" else (float(sigma), 0)))
 
     @property
     def width(self) -> float:
@@ -78,9 +69,6 @@ class SpatialBands:
 
     def downsample(self, maps: Array) -> Array:
         return self.blend(self.split(maps.astype(np.float32, copy=False)))
-
-    def banded(self, maps: Array) -> BandedMaps:
-        return BandedMaps(maps, maps @ maps.T, self.split(maps))
 
     def covers(self, n_voxels: int) -> bool:
         return len(self.voxels) == n_voxels

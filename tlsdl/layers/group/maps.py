@@ -1,0 +1,58 @@
+"""The group's maps on all the voxels: average, smooth and threshold them."""
+
+from functools import partial
+
+import numpy as np
+
+from tlsdl.arrays import Array, divide, lengths, maps_for, unit
+from tlsdl.cohort import Cohort, Scan
+from tlsdl.layers.group.subject_unmixing import SubjectFit
+from tlsdl.layers.smoothing import smooth
+from tlsdl.layers.subspace.bands import SpatialBands
+
+
+def group_maps(cohort: Cohort, subjects: list[SubjectFit], K: int, bands: SpatialBands) -> Array:
+    """The subjects' weighted mean, denoised. Each map has length 1, and its longer tail is positive."""
+    sums, coverage = np.zeros((K, cohort.n_voxels), np.float32), np.zeros(cohort.n_voxels, np.float32)
+    for maps, weights in cohort.workers.map(partial(_own_maps, K=K), list(zip(cohort.scans, subjects)), "Group maps"):
+        sums += maps
+        coverage += weights
+    maps = unit(denoise_maps(divide(sums, coverage), bands) * (coverage > 0), 1)
+    maps[np.einsum("kv,kv,kv->k", maps, maps, maps) < 0] *= -1
+    return maps
+
+
+def _own_maps(subject: tuple[Scan, SubjectFit], K: int) -> tuple[Array, Array]:
+    """The subject's maps times its weight, and that weight at each usable voxel."""
+    scan, own = subject
+    courses = np.zeros((len(scan.run), K))
+    courses[:, own.rows] = own.courses / own.weight
+    return maps_for(scan.data, courses), own.weight * (scan.voxel_scale > 0)
+
+
+def denoise_maps(maps: Array, bands: SpatialBands) -> Array:
+    """Keep the bands' share of the detail, and more where it stands out across the maps, as at the edge of a tissue."""
+    if not bands.width or not len(maps):
+        return maps
+    detail = maps - smooth(maps, bands.neighbours, bands.sigma)
+    energy = np.einsum("kv,kv,k->v", detail, detail, divide(1, lengths(detail) ** 2))
+    noise = np.minimum(divide(2 * np.median(energy[energy > 0] if energy.any() else 0), energy), 1)
+    detail *= noise * np.float32(1 - bands.detail_weight)
+    return maps - detail
+
+
+def sparsify(maps: Array, bands: SpatialBands, threshold: float, cap: float) -> Array:
+    """Soft-threshold in place at so many standard deviations of each map's background, or of `cap` × the map's own.
+
+    In real scans the background is weak signal more than noise, and the cap keeps it from being cut too deep.
+    """
+    for row, sample in zip(maps, maps.take(bands.voxels, 1)):
+        limit = np.float32(threshold * min(_background(sample), cap * sample.std()))
+        row -= row.clip(-limit, limit)
+    return maps
+
+
+def _background(values: Array) -> float:
+    """Signal can only raise either estimate, of the values below zero and of the smallest ones, so take the lower."""
+    sizes, below = np.sort(abs(values[values != 0])), np.sort(-values[values < 0])
+    return float(min(sizes[len(sizes) // 4] / 0.3186, below[len(below) // 2] / 0.6745)) if len(below) else 0.0

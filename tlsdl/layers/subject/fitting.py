@@ -1,0 +1,117 @@
+"""Fit one subject's sparse maps X, time courses D and outliers Ψ, by turns, to lower
+
+    ½ Σₜ wₜ ‖yₜ − (dₜ + ψₜ) X‖²  +  ½ ‖X − X̄‖²_Λ  +  λ ‖X‖₁  +  ½ ‖D − D̄‖²_Γ  +  μ ‖Ψ‖₀
+
+X̄ is the cohort's template, and Λ the learned covariance of a departure from it. D̄ is what other subjects and the task
+predict, and Γ the spectrum of the rest. docs/method.md says how closely each step solves its part.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tlsdl.arrays import Array, divide, lengths
+from tlsdl.cohort import Estimate, Scan, SubjectPrior, time_index
+from tlsdl.layers.group.maps import sparsify
+from tlsdl.layers.outliers import MAD_TO_SD, split_outliers
+from tlsdl.layers.smoothing import smooth
+from tlsdl.layers.subject.courses import denoise
+from tlsdl.layers.subject.regression import Regression, time_courses, voxel_spread
+from tlsdl.layers.subject.shrinkage import HEIGHTS, Shrinkage
+from tlsdl.layers.subspace.bands import SpatialBands
+
+ROUNDS = 1  # Of maps and time courses. More help planted networks a little, and cost as much on real ones.
+MIXING_STEPS = 2
+MIXING_RIDGE = 0.02  # Of a typical map's weighted energy. Wide maps have too little background to fix their mixing.
+VARIANCE_FLOOR = 0.02  # Of the noise: no height's departures are trusted to be smaller.
+# Of a map's standard deviation, where none and all of the detail recurs. Then the background is weak signal, not noise.
+THRESHOLD_CAPS = (0.13, 0.05)
+LESION_ODDS = 9  # The log of the prior odds against a voxel's having lost its signal.
+LESION_CONTEXT = 6  # How many voxels' evidence its surroundings count as.
+WEAK_VOXEL = (
+    0.3  # Below this share of the median voxel's signal energy, an amplitude's variance is mostly noise.
+)
+
+
+@dataclass(frozen=True)
+class SubjectModel:
+    shrinkage: Shrinkage
+    prior: SubjectPrior
+    threshold: float
+
+    def fit(self, scan: Scan, start: Regression, variances: Array, others: Array | None = None) -> Estimate:
+        """`variances` are those of the noise in the subject's maps, and `others` the time courses that it may borrow.
+
+        The raw outputs are a plain dual regression: the same for everyone, so that people can be compared.
+        """
+        Y, shrinkage, prior, bands = scan.data, self.shrinkage, self.prior, self.shrinkage.bands
+        present, flagged = start.present, start.weights == 0
+        if not present.any():
+            return Estimate(np.zeros_like(shrinkage.maps), start.courses, start.courses)
+        spread = voxel_spread(Y, bands.detail_weight)
+        centre = np.multiply(prior.template.T, spread[:, None], order="C")
+        centre[:, ~present] = 0
+        noise = prior.noise * divide(variances, prior.noise.sum((1, 2)))[:, None, None]
+        gains = shrinkage.gains(prior.signal * present[:, None, None], noise, prior.subjects + 1)
+        remix = self._mixing_step(Y.take(bands.voxels, 1), centre[bands.voxels])
+        cap = float(np.interp(bands.detail_weight, (0, 1), THRESHOLD_CAPS))
+
+        fit = remix(start)
+        for _ in range(ROUNDS):
+            filters = fit.filters(prior.correlation)[0]
+            maps = fit.departures(filters, Y, centre)
+            silent = _silent_voxels(maps, centre, fit.covariance, bands)
+            centre[silent] = 0
+            maps[silent] = fit.departures(filters, Y[:, silent], centre[silent])
+            maps = shrinkage.filter(maps, gains, bands.detail_weight)
+            maps += centre
+            maps[spread == 0] = 0
+            maps = sparsify(np.ascontiguousarray(maps.T), bands, self.threshold, cap)
+            fit = remix(replace(fit, courses=time_courses(Y, maps, present, np.ones(1))))
+
+        outliers, courses = np.zeros((2, *fit.courses.shape))
+        outliers[:, present] = split_outliers(fit.courses[:, present], flagged, scan.run)
+        others = None if others is None else others[:, present]
+        moments = time_index([scan])[0]
+        courses[:, present] = denoise((fit.courses - outliers)[:, present], moments, others, scan.regressors)
+        return Estimate(maps, courses, outliers, flagged, time_courses(Y, shrinkage.maps, present, spread > 0))
+
+    def _mixing_step(self, Y: Array, centre: Array) -> Callable[[Regression], Regression]:
+        """D A and A⁻¹ X fit the data equally for any A, so the prior must choose. `Y` and `centre` are on the sample.
+
+        People hardly differ in a network's background. Whatever of another map shows there belongs in the time courses.
+        """
+        present = lengths(centre, 0) > 0
+        by_height = (len(present), 3, len(HEIGHTS), -1)
+        signal, noise = (moments.reshape(by_height).sum((1, 3)) for moments in (self.prior.signal, self.prior.noise))
+        variance = (divide(signal, noise).clip(0) + VARIANCE_FLOOR).astype(np.float32)
+        precision = 1 / np.einsum("kh,khv->kv", variance, self.shrinkage.hats(self.shrinkage.bands.voxels))
+        grams = np.array([centre.T * weights @ centre for weights in precision], float)
+        ridge = MIXING_RIDGE * np.trace(grams, axis1=1, axis2=2) / max(present.sum(), 1)
+        inverses = np.linalg.pinv(grams + ridge[:, None, None] * np.eye(len(grams)), hermitian=True)
+
+        def remix(fit: Regression) -> Regression:
+            for _ in range(MIXING_STEPS):
+                departure = fit.departures(fit.filters(self.prior.correlation)[0], Y, centre)
+                leak = np.einsum("kij,kj->ki", inverses, departure.T * precision @ centre)
+                fit = replace(fit, courses=fit.courses + fit.courses @ leak * present)
+            return fit
+
+        return remix
+
+
+def _silent_voxels(departure: Array, centre: Array, covariance: Array, bands: SpatialBands) -> Array:
+    """The voxels that are likelier to hold none of the expected signal than all of it, as in a lesion.
+
+    Too little may be missing from any one map to stand out, so this is a likelihood ratio over all of them.
+    """
+    expected = centre @ covariance.astype(np.float32)
+    energy, excess = np.vecdot(expected, centre), np.vecdot(expected, departure)
+    if not (known := energy > 0).any():
+        return known
+    variance = energy + WEAK_VOXEL * np.median(energy[known])
+    variance *= (MAD_TO_SD * np.median(abs(excess[known]) / np.sqrt((energy * variance)[known]))) ** 2
+    evidence = divide(excess + energy / 2, variance)
+    context = smooth(evidence.clip(-2, 2)[None], bands.neighbours, bands.sigma)[0]
+    return LESION_ODDS + evidence + LESION_CONTEXT * context < 0
