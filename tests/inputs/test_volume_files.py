@@ -11,7 +11,7 @@ import pytest
 from nibabel.testing import data_path
 
 from tlsdl.errors import InputError
-from tlsdl.inputs.roster import open_run
+from tlsdl.inputs.subjects import open_run
 
 
 def scaled_int16(head, slope):
@@ -116,7 +116,7 @@ def test_affines_may_differ_by_rounding_only(head, save, prepare):
         head.affine + np.eye(4, k=3) * 2,
         head.affine @ np.diag([1.1, 1, 1, 1]),
     ):
-        with pytest.raises(InputError, match=r"second\.nii.*first\.nii.*Resample"):
+        with pytest.raises(InputError, match=r"second\.nii.*first\.nii.*give a mask"):
             prepare([first, save(head.image(affine=affine), "second.nii")])
 
 
@@ -211,8 +211,8 @@ def test_absurd_headers_are_refused_under_a_memory_cap(head, tmp_path):
 import resource, sys
 import numpy as np
 from tlsdl.errors import InputError
-from tlsdl.inputs.study import open_study
-from tlsdl.workers import Workers
+from tlsdl.preprocessing.study import open_study
+from tlsdl.compute.workers import Workers
 resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9,) * 2)
 for path in sys.argv[1:]:
     try:

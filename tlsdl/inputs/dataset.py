@@ -1,30 +1,33 @@
 """Find the runs of a raw or fMRIPrep-style BIDS folder, with their masks, confounds and events."""
 
 import os
+import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlparse
 
 import nibabel as nib
 import numpy as np
 
+from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError, listing
-from tlsdl.inputs import images
-from tlsdl.inputs.bids import SCAN_ENTITIES, inherited, levels_of, normal_label, parse_name, read_json
-from tlsdl.inputs.geometry import affine_of
-from tlsdl.inputs.masking import find_space
-from tlsdl.inputs.roster import open_run
+from tlsdl.inputs import bids
+from tlsdl.inputs.bids import SCAN_ENTITIES
+from tlsdl.inputs.masking import find_space, mask_on_grid
+from tlsdl.inputs.repeats import find_joined
 from tlsdl.inputs.runs import VolumeRun
-from tlsdl.inputs.spaces import Volume
-from tlsdl.workers import Workers
+from tlsdl.inputs.sources import expand, is_present, one_path
+from tlsdl.inputs.subjects import open_run
+from tlsdl.notes import Note
 
 _FORMATS = {".nii.gz": "nifti", ".nii": "nifti", ".dtseries.nii": "cifti", ".func.gii": "gifti"}
 _ABSENT = "none"
-_OBVIOUS = {"echo": (_ABSENT,), "part": (_ABSENT, "mag"), "desc": ("preproc", _ABSENT)}
+_OBVIOUS = {"echo": [{_ABSENT}], "part": [{_ABSENT, "mag"}], "desc": [{"preproc", _ABSENT}, {"denoised"}]}
 _OPTIONS = {"sub": "participant-label", "ses": "session", "task": "task", "run": "run", "space": "space"}
 _NATIVE = (
     *(_ABSENT, "T1w", "T2w", "anat", "func", "boldref", "fsnative"),
@@ -39,25 +42,13 @@ class BidsRun:
     files: tuple[Path, ...]
     entities: dict[str, str]
 
-    def beside(self, suffixes: Sequence[str], extensions: Sequence[str], **entities: str) -> Path | None:
-        """The most specific file in the run's folder that applies to it and has `entities`."""
-        wanted = self.entities | entities
-        found = [
-            path
-            for suffix in suffixes
-            for extension in extensions
-            for path in inherited([self.files[0].parent], wanted, suffix, extension)
-            if entities.items() <= parse_name(path.name)[0].items()
-        ]
-        return found[-1] if found else None
-
     def confounds(self) -> Path | None:
-        return self.beside(["regressors", "timeseries"], [".tsv"], desc="confounds")
+        return bids.confounds_beside(self.files[0])
 
     def mask(self) -> Path | None:
         """A mask with no space entity is in the scanner's space, whatever the run's."""
         space = {"space": self.entities["space"]} if "space" in self.entities else {}
-        return self.beside(["mask"], [".nii", ".nii.gz"], desc="brain", **space)
+        return bids.beside(self.files[0], ["mask"], [".nii", ".nii.gz"], desc="brain", **space)
 
 
 @dataclass(frozen=True)
@@ -66,13 +57,30 @@ class Dataset:
 
     subjects : the chosen runs, by name.
     everyone : the same choice of scans, whichever participants were asked for.
-    left_out : people whom the choice of task, space and so on leaves without a run.
+    notes : the people and files that are there but not used. Each is given as a warning when it is found.
     """
 
     root: Path
     subjects: dict[str, list[BidsRun]]
     everyone: list[BidsRun]
-    left_out: list[str]
+    notes: list[Note] = field(default_factory=list)
+
+    def note(self, sentence: str, items: Sequence[object]) -> None:
+        if items and (text := f"{sentence}: {listing(items)}.") not in self.notes:
+            self.notes.append(Note(text, "unused-file"))
+            warnings.warn(text, stacklevel=3)
+
+    def _note_unread(self, kind: str, words: str, places: list[tuple[BidsRun, list[Path]]]) -> None:
+        """Name the files in each run's folders that look like its companions, which it lacks."""
+
+        @cache
+        def alike(folder: Path) -> list[Path]:
+            paths = sorted(folder.iterdir()) if folder.is_dir() else []
+            return [path for path in expand(paths) if re.search(words, path.name, re.I) and path.suffix != ".json"]
+
+        pairs = [(run, path) for run, folders in places for folder in folders for path in alike(folder)]
+        unread = {path.name: None for run, path in pairs if bids.may_apply(path, run.entities)}
+        self.note(f"These may be {kind}, but were not read, as their names or endings are unusual", [*unread])
 
     def each(self, find: Callable[[BidsRun], Any]) -> dict[str, list[Any]]:
         """Something about each run, in the shape in which `fit` takes per-run options."""
@@ -95,6 +103,7 @@ class Dataset:
         lacking = [run for name in found for run, table in zip(self.subjects[name], found[name]) if table is None]
         if not lacking:
             return found
+        self._note_unread("confounds", "confound|regressor|motion", [(run, [run.files[0].parent]) for run in lacking])
         if any(map(any, found.values())):
             raise InputError(
                 f"{lacking[0].files[0]} has no confounds table, and other runs do. Add it, or omit the run."
@@ -103,19 +112,27 @@ class Dataset:
 
     def events(self, raw: Path | None = None) -> dict[str, list[Any]] | None:
         """Each run's inherited events file, from this folder or else from the raw dataset that it derives from."""
+        raw = None if raw is None else one_path(raw)
         if raw is not None and not raw.is_dir():
             raise InputError(f"{raw} is not a folder. Give the raw BIDS dataset, which holds the events files.")
         roots = [self.root, *_sources(self.root)] if raw is None else [raw]
 
+        def folders(run: BidsRun, root: Path) -> list[Path]:
+            return [root / level.relative_to(self.root) for level in bids.levels_of(run.files[0])]
+
         def find(run: BidsRun) -> Path | None:
-            for root in roots:
-                levels = [root / level.relative_to(self.root) for level in levels_of(run.files[0])]
-                if found := inherited(levels, run.entities, "events", ".tsv"):
-                    return found[-1]
-            return None
+            found = (bids.inherited(folders(run, root), run.entities, "events", ".tsv") for root in roots)
+            return next((paths[-1] for paths in found if paths), None)
 
         events = self.each(find)
-        return events if any(map(any, events.values())) else None
+        pairs = [pair for name, runs in self.subjects.items() for pair in zip(runs, events[name])]
+        for having, words in (False, "event"), (True, r"events?\.(?!tsv$)"):
+            places = [(run, folders(run, root)) for run, file in pairs if bool(file) == having for root in roots]
+            self._note_unread("events", words, places)
+        tasks = {run.entities.get("task") for run, file in pairs if file}
+        lacking = [run.files[0].name for run, file in pairs if not file and run.entities.get("task") in tasks]
+        self.note("These runs have no events file, and so count as having no events", lacking)
+        return events if tasks else None
 
     def mask(self, n_jobs: int | None = None, progress: bool = False) -> Any:
         """The voxels in at least half of the brain masks; None for surfaces and where `fit`'s own mask is the same.
@@ -131,11 +148,14 @@ class Dataset:
             return None
         first = open_run(chosen[0].files)
         assert isinstance(first, VolumeRun)
-        grid = Volume(np.ones(first.shape, bool), first.affine, first.code)
+        grid = first.whole_space()
+        self._note_unread("brain masks", "mask", [(run, [run.files[0].parent]) for run in chosen if not run.mask()])
+        if self.unregistered and not all(open_run(run.files).fits(grid) for run in chosen):
+            return None  # A mask would ask for them to be resampled.
 
         def inside(run: BidsRun) -> np.ndarray | None:
             try:
-                return None if (path := run.mask()) is None else _on_grid(path, grid)
+                return None if (path := run.mask()) is None else mask_on_grid(path, grid)
             except InputError:
                 if run in chosen:  # Otherwise the damage may be why that person was not chosen.
                     raise
@@ -165,10 +185,11 @@ def open_dataset(
     `filters` gives the accepted labels by entity (sub, ses, task, space, res, echo, format…), with "none" for files
     that lack the entity. Where several tasks or several versions of a scan remain, the error lists them.
     """
-    root = Path(os.path.abspath(Path(folder).expanduser()))
+    root = Path(os.path.abspath(one_path(folder)))
     filters = {entity: labels for entity, labels in (filters or {}).items() if labels}
-    runs = _scan(root)
-    people = set() if "sub" in filters else set(_labels(runs, "sub"))
+    runs, unread = _scan(root)
+    folders = [path.name.removeprefix("sub-") for path in root.glob("sub-*") if path.is_dir() or path.is_symlink()]
+    people = set() if "sub" in filters else {*folders, *_labels(runs, "sub")}
     for entity, labels in filters.items():
         if entity != "sub":
             runs = _keep(runs, entity, labels)
@@ -184,18 +205,34 @@ def open_dataset(
     for run in _paired(chosen):
         session = f"_ses-{run.entities['ses']}" if separate_sessions and "ses" in run.entities else ""
         subjects.setdefault(run.entities["sub"] + session, []).append(run)
-    return Dataset(root, subjects, runs, sorted(people - set(_labels(chosen, "sub"))))
+    dataset = Dataset(root, subjects, runs)
+    dataset.note("Left out, since none of their runs is of the chosen kind", sorted(people - {*_labels(chosen, "sub")}))
+    dataset.note("These may be runs, but were not read, as their names or endings are not those of BIDS", unread)
+    joined = [run for own in subjects.values() for run in _without_joined(own)]
+    dataset.note("Left out, since they are other runs end to end", [run.files[0].name for run in joined])
+    return dataset
 
 
-def _scan(root: Path) -> list[BidsRun]:
+def _without_joined(runs: list[BidsRun]) -> list[BidsRun]:
+    """Remove from `runs`, and return, those that are others of them end to end."""
+    joined = find_joined([bids.scan_labels(run.files[0]) for run in runs], lambda at: open_run(runs[at].files).n_frames)
+    return [runs.pop(position) for position in reversed(joined)]
+
+
+def _scan(root: Path) -> tuple[list[BidsRun], list[str]]:
+    """The runs, and the names of other images that seem to be runs."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder that holds the sub-* folders.")
-    runs = []
-    for folder in [*root.glob("sub-*/func"), *root.glob("sub-*/ses-*/func")]:
-        for name in os.listdir(folder):
-            entities, suffix, extension = parse_name(name)
+    runs, unread = [], []
+    people = [path for path in root.glob("sub-*") if is_present(path) and path.is_dir()]
+    sessions = [path for person in people for path in person.glob("ses-*") if is_present(path)]
+    for folder in filter(is_present, (path / "func" for path in people + sessions)):
+        for name in sorted(os.listdir(folder)):
+            entities, suffix, extension = bids.parse_name(name)
             if suffix == "bold" and extension in _FORMATS and "sub" in entities:
                 runs.append(BidsRun((folder / name,), entities | {"format": _FORMATS[extension]}))
+            elif re.search(r"(?i)^[^.].*bold[^_]*\.(nii|hdr|mgz|gii|head)(\.gz)?$", name) and "boldref" not in name:
+                unread.append(name)
     if not runs:
         nearby = {path.parent for pattern in ("*/sub-*", "derivatives/*/sub-*") for path in root.glob(pattern)}
         nearby = {path for path in nearby if not path.name.startswith("sub-")}
@@ -206,7 +243,7 @@ def _scan(root: Path) -> list[BidsRun]:
         labels = [run.entities.get(entity, "") for entity in SCAN_ENTITIES]
         return [*(label.zfill(30) if label.isdecimal() else label for label in labels), run.files]
 
-    return sorted(runs, key=order)
+    return sorted(runs, key=order), unread
 
 
 def _labels(runs: list[BidsRun], entity: str) -> list[str]:
@@ -214,7 +251,10 @@ def _labels(runs: list[BidsRun], entity: str) -> list[str]:
 
 
 def _keep(runs: list[BidsRun], entity: str, labels: Sequence[str]) -> list[BidsRun]:
-    wanted, known = {normal_label(entity, label.removeprefix(f"{entity}-")) for label in labels}, _labels(runs, entity)
+    wanted, known = (
+        {bids.normal_label(entity, label.removeprefix(f"{entity}-")) for label in labels},
+        _labels(runs, entity),
+    )
     if missing := sorted(wanted - set(known)):
         raise InputError(f"No chosen run has {entity}-{missing[0]}. The labels of {entity} are {listing(known)}.")
     return [run for run in runs if run.entities.get(entity, _ABSENT) in wanted]
@@ -224,10 +264,11 @@ def _decide(runs: list[BidsRun], entity: str) -> list[BidsRun]:
     labels = _labels(runs, entity)
     if len(labels) == 1:
         return runs
-    obvious = [run for run in runs if run.entities.get(entity, _ABSENT) in _OBVIOUS.get(entity, ())]
-    scans = [tuple(map(run.entities.get, SCAN_ENTITIES)) for run in obvious]
-    if set(scans) == {tuple(map(run.entities.get, SCAN_ENTITIES)) for run in runs}:  # No scan is lost by the choice.
-        return obvious
+    for usual in _OBVIOUS.get(entity, []):
+        obvious = [run for run in runs if run.entities.get(entity, _ABSENT) in usual]
+        scans = [tuple(map(run.entities.get, SCAN_ENTITIES)) for run in obvious]
+        if set(scans) == {tuple(map(run.entities.get, SCAN_ENTITIES)) for run in runs}:  # No scan is lost.
+            return obvious
     option = f"--{_OPTIONS[entity]} " if entity in _OPTIONS else f"--filter {entity}="
     raise InputError(f"The runs differ in {entity}: {listing(labels)}. Choose one, as in {option}{labels[0]}.")
 
@@ -244,14 +285,6 @@ def _paired(runs: list[BidsRun]) -> list[BidsRun]:
 
 def _sources(root: Path) -> list[Path]:
     """Where a derivative's raw dataset may be."""
-    description = root / "dataset_description.json"
-    link = read_json(description).get("DatasetLinks", {}).get("raw") if description.is_file() else None
-    linked = [root / unquote(urlparse(str(link)).path)] if link else []
+    preprocessed = bids.linked_dataset(root, "preprocessed")  # XCP-D's input.
+    linked = [raw for each in (root, preprocessed) if each and (raw := bids.linked_dataset(each, "raw"))]
     return [*linked, *(parent.parent for parent in [root, *root.parents][:3] if parent.name == "derivatives")]
-
-
-def _on_grid(path: Path, grid: Volume) -> np.ndarray:
-    image = images.load(path)
-    if image.shape == grid.mask.shape and np.allclose(affine_of(image, str(path)), grid.affine, atol=1e-3):
-        return images.values_of(image, str(path)) > 0
-    return (grid.sample(image)[0][0] > 0.5).reshape(grid.mask.shape)

@@ -9,10 +9,11 @@ from xml.etree import ElementTree
 import nibabel as nib
 import numpy as np
 
-from tlsdl.arrays import Array
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
 from tlsdl.inputs.images import load, reading
-from tlsdl.inputs.sources import describe, is_image, is_path, path_of
+from tlsdl.inputs.naming import label_in_name
+from tlsdl.inputs.sources import describe, expand, is_image, is_path, path_of
 
 Mesh = tuple[Array, Array]
 HEMISPHERES = {"CortexLeft": "L", "CortexRight": "R"}
@@ -78,11 +79,7 @@ def pair_hemispheres(sources: Sequence[Any]) -> list[tuple[Any, ...]]:
         groups.setdefault(key, []).append(position)
     for group in groups.values():
         group.sort(key=structures.__getitem__)
-        people = {
-            found[0]
-            for at in group
-            if (found := re.search(r"sub-[a-zA-Z0-9]+", getattr(path_of(sources[at]), "name", "")))
-        }
+        people = {label_in_name(path) for at in group if (path := path_of(sources[at]))} - {None}
         if [structures[position] for position in group] != list(HEMISPHERES) or len(people) > 1:
             raise InputError(
                 f"{describe(sources[group[0]], 'A GIFTI image')} has no partner from the other hemisphere. "
@@ -102,7 +99,7 @@ def read_meshes(mesh: Any, structures: Sequence[str]) -> dict[str, Mesh]:
     if isinstance(mesh, Mapping):
         named = [(name if name in structures else side_in(name) or name, source) for name, source in mesh.items()]
     else:
-        sources = list(mesh) if isinstance(mesh, list | tuple) and not isinstance(mesh[0], np.ndarray) else [mesh]
+        sources = expand(mesh if isinstance(mesh, list | tuple) and not isinstance(mesh[0], np.ndarray) else [mesh])
         if len(sources) > len(structures):
             raise InputError(f"mesh has {len(sources)} meshes, and the data have the surfaces {list(structures)}.")
         stated = [structure_of(source) if is_path(source) or is_image(source) else "Other" for source in sources]

@@ -1,56 +1,65 @@
-"""The space of a study: from the user's mask, or else from the runs' first frames."""
+"""The space of a study: from the user's mask or the automatic one, with a check that the runs lie in it."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 from nibabel.spatialimages import SpatialImage
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import Mapper
-from tlsdl.errors import InputError
+from tlsdl.compute.arrays import Array
+from tlsdl.errors import InputError, listing
+from tlsdl.inputs.bids import parse_name
 from tlsdl.inputs.geometry import affine_of, code_of, describe_grid, reorientation, resample, volumes_of
+from tlsdl.inputs.heads import automatic_mask, background, head_of
 from tlsdl.inputs.hemispheres import read_meshes
 from tlsdl.inputs.images import load
-from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, Run, VolumeRun
-from tlsdl.inputs.sources import describe, is_image
-from tlsdl.inputs.spaces import Bare, Cifti, Gifti, Grid, Space, Surface, Volume
+from tlsdl.inputs.resampling import is_parallel
+from tlsdl.inputs.runs import ArrayRun, CiftiRun, GiftiRun, ParcelRun, Run, VolumeRun
+from tlsdl.inputs.sources import describe, expand, is_image, is_path
+from tlsdl.inputs.spaces import Bare, Grid, Space, Surface, Volume
+from tlsdl.notes import Note
 
-_FRAMES_TO_LOOK_AT = 12
-_DIMMEST_BRAIN = 0.25  # Of the way from the background to the head's typical brightness.
+_LEAST_OVERLAP = 0.75  # Of two heads in one space. A shift of 2 to 3 cm leaves less.
+_NO_HEMISPHERE = Note(
+    "The runs do not say which hemisphere they are, so each was read as a whole run of one surface. If they are pairs, "
+    "put hemi-L and hemi-R in their file names.",
+    "orientation",
+)
+_ANALYZE = Note(
+    "Analyze files do not say which side is left. The first voxel was taken to be on the right.", "orientation"
+)
 
 
-def find_space(runs: Sequence[Run], mask: Any, mesh: Any, workers: Mapper, notes: list[str]) -> Space:
+def find_space(runs: Sequence[Run], mask: Any, mesh: Any, workers: Mapper, notes: list[Note]) -> Space:
     """The columns that all `runs` will be read into."""
-    first = runs[0]
+    first, whole = runs[0], runs[0].whole_space()
+    like_first = f"{first.label} is {first.layout()}"
     if isinstance(first, CiftiRun | GiftiRun):
-        kind: Any = (
-            partial(Cifti, first.brain_models()) if isinstance(first, CiftiRun) else partial(Gifti, first.vertex_counts)
-        )
-        whole = kind()
-        require_fit(runs, whole, f"{first.label} is {first.layout()}")
+        require_fit(runs, whole, like_first)
         if "Other" in whole.vertex_counts and len(runs) > 1:
-            notes.append(
-                "The runs do not say which hemisphere they are, so each was read as a whole run of one surface. "
-                "If they are pairs, put hemi-L and hemi-R in their file names."
-            )
-        inside = None if mask is None else (whole.sample(mask)[0] != 0).any(0)
-        return kind(inside, read_meshes(mesh, sorted(whole.vertex_counts)))
+            notes.append(_NO_HEMISPHERE)
+        inside = np.ones(whole.size, bool) if mask is None else (whole.sample(mask)[0] != 0).any(0)
+        if empty := [structure for structure, values in whole.on_surface(inside).items() if not values.any()]:
+            notes.append(Note(f"The mask holds no vertex of {listing(empty)}, which is left out.", "mask"))
+        return first.whole_space(inside, read_meshes(mesh, sorted(whole.vertex_counts)))
     if mesh is not None:
         raise InputError(f"mesh is for CIFTI and GIFTI runs, and {first.label} is neither. Leave it out.")
+    if isinstance(mask, list | tuple) and all(is_path(each) or is_image(each) for each in mask):
+        mask, *others = expand(mask)
+        if others:
+            raise InputError(f"mask has {len(others) + 1} images. Join them into one, as you mean them to combine.")
     if isinstance(first, VolumeRun):
-        whole = Volume(np.ones(first.shape, bool), first.affine, first.code)
-        require_fit(runs, whole, f"{first.label} is {first.layout()}")
-        volume = (
-            Volume(_automatic_mask(runs, whole, workers, notes), first.affine, first.code)
-            if mask is None
-            else _given_mask(mask, whole, notes)
-        )
+        if all(run.fits(whole) for run in runs) or not isinstance(load(mask), SpatialImage):
+            require_fit(runs, whole, like_first)
+            volume = automatic_mask(runs, whole, workers, notes) if mask is None else _given_mask(mask, whole, notes)
+        else:
+            volume = _given_mask(mask, None, notes)
+            require_one_space(runs, volume, f"the mask is {describe_space(volume)}", workers, notes)
         assert isinstance(volume, Volume)
         if first.guessed_sides:
-            notes.append("Analyze files do not say which side is left. The first voxel was taken to be on the right.")
-        volume.background = _background(first, volume)
+            notes.append(_ANALYZE)
+        volume.background = background(first, volume)
         return volume
     assert isinstance(first, ArrayRun)
     confirms_columns = isinstance(mask, np.ndarray) and mask.shape == (first.n_columns,) and mask.all()
@@ -58,15 +67,18 @@ def find_space(runs: Sequence[Run], mask: Any, mesh: Any, workers: Mapper, notes
         space = _given_mask(mask, None, notes)
         require_fit(runs, space, f"the mask has {space.size:,} voxels")
         return space
-    require_fit(runs, Bare(first.n_columns), f"{first.label} is {first.layout()}")
-    if mask is None and all(run.n_frames > first.n_columns for run in runs):
-        doubt = f"{first.label} is {first.layout()}, so it seems to be voxels × frames."
+    require_fit(runs, whole, like_first)
+    if isinstance(first, ParcelRun):
+        if first.regions is None:
+            notes.append(Note(f"{first.label} has no header. It was read as {first.layout()}.", "orientation"))
+    elif mask is None and all(run.n_frames > first.n_columns for run in runs):
+        doubt = f"{like_first}, so it seems to be voxels × frames."
         if first.n_frames > 2 * first.n_columns:
             raise InputError(
                 f"{doubt} Transpose it. If it is right, say so with mask=np.ones({first.n_columns}, bool)."
             )
-        notes.append(f"{doubt} It was read as frames × voxels.")
-    return Bare(first.n_columns)
+        notes.append(Note(f"{doubt} It was read as frames × voxels.", "orientation"))
+    return whole
 
 
 def require_fit(runs: Sequence[Run], space: Space, reference: str) -> None:
@@ -74,12 +86,46 @@ def require_fit(runs: Sequence[Run], space: Space, reference: str) -> None:
     for run in runs:
         if not run.fits(space):
             remedy = "Resample the runs to one grid, or register them to one template."
-            if isinstance(run, ArrayRun):
+            if isinstance(run, VolumeRun) and isinstance(space, Volume):
+                remedy = "If they share a space, give a mask image (--mask), to whose grid they will be resampled."
+            elif isinstance(run, ParcelRun):
+                remedy = "Give tables of the same regions."
+            elif isinstance(run, ArrayRun):
                 turned = run.n_frames == space.size or (
                     isinstance(space, Bare) and run.n_frames == runs[0].n_frames > space.size
                 )
                 remedy = "It seems to be voxels × frames: transpose it." if turned else "Give frames × the same voxels."
             raise InputError(f"{run.label} is {run.layout()}, but {reference}. {remedy}")
+
+
+def require_one_space(runs: Sequence[Run], space: Space, reference: str, workers: Mapper, notes: list[Note]) -> None:
+    """Like `require_fit`, but volumes on other grids will be resampled, unless they plainly lie elsewhere."""
+    volumes = [run for run in runs if isinstance(run, VolumeRun) and isinstance(space, Volume)]
+    require_fit([run for run in runs if run not in volumes], space, reference)
+    if not (others := [run for run in volumes if not run.fits(space)]):
+        return
+    assert isinstance(space, Volume)
+    named = {parse_name(run.files[0].name)[0].get("space") for run in volumes if run.files} - {None}
+    if len(named) > 1:
+        raise InputError(f"The runs are in the spaces {listing(sorted(map(str, named)))}. Give runs in one space.")
+    heads = [space, head_of(volumes[0])]
+    for run, head in zip(others, workers.map(head_of, others, "Comparing spaces")):
+        if not is_parallel(run.affine, space.affine) or min(_overlap(head, other) for other in heads) < _LEAST_OVERLAP:
+            raise InputError(
+                f"{run.label} is {run.layout()}, but {reference}, and the head is tilted or lies elsewhere than in the "
+                "mask or the first run. Register the runs to one template."
+            )
+    sentence = (
+        f"{len(others)} of {len(runs)} runs, such as {others[0].label}, were resampled, since {reference}. That "
+        "smooths their noise, so hold the site constant in comparisons."
+    )
+    notes.append(Note(sentence, "resampled"))
+
+
+def _overlap(first: Volume, second: Volume) -> float:
+    """The share of the smaller region that lies in the larger."""
+    small, large = sorted([first, second], key=lambda region: region.size * np.prod(region.voxel_sizes))
+    return resample(large.mask[..., None], large.affine, small.voxels, small.affine, 0).mean() if small.size else 0.0
 
 
 def describe_space(space: Space) -> str:
@@ -88,7 +134,13 @@ def describe_space(space: Space) -> str:
     return f"{space.size:,} {space.kind.upper() + ' columns' if isinstance(space, Surface) else 'voxels'}"
 
 
-def _given_mask(mask: Any, grid: Volume | None, notes: list[str]) -> Grid:
+def mask_on_grid(mask: Any, grid: Volume) -> Array:
+    """A mask image as booleans in the shape of `grid`."""
+    volume: Any = _given_mask(mask, None, [])
+    return resample(volume.mask[..., None], volume.affine, grid.voxels, grid.affine, 0).reshape(grid.mask.shape) > 0
+
+
+def _given_mask(mask: Any, grid: Volume | None, notes: list[Note]) -> Grid:
     """`grid` is that of the runs, if they are images."""
     label, loaded = describe(mask, "The mask"), load(mask)
     space: Grid
@@ -103,7 +155,7 @@ def _given_mask(mask: Any, grid: Volume | None, notes: list[str]) -> Grid:
         elif turn is None:
             inside = resample(inside[..., None], affine, grid.voxels, grid.affine, order=0).reshape(grid.mask.shape)
             space = Volume(inside, grid.affine, grid.code)
-            notes.append(f"{label} is on another grid than the runs, and was resampled to theirs.")
+            notes.append(Note(f"{label} is on another grid than the runs, and was resampled to theirs.", "mask"))
         else:
             space = Volume(inside, grid.affine @ turn, grid.code or (0 if np.array_equal(turn, np.eye(4)) else 2))
     else:
@@ -121,70 +173,9 @@ def _given_mask(mask: Any, grid: Volume | None, notes: list[str]) -> Grid:
     return space
 
 
-def _binary(values: Array, label: str, notes: list[str]) -> Array:
+def _binary(values: Array, label: str, notes: list[Note]) -> Array:
     """Interpolation leaves a mask with a wide fringe of tiny values, and a probability map is one."""
     if values.dtype.kind == "f" and 0.5 < values.max() < 1.5 and (abs(values - np.rint(values)) > 0.01).any():
-        notes.append(f"{label} is not binary. Its voxels above 0.5 were used.")
+        notes.append(Note(f"{label} is not binary. Its voxels above 0.5 were used.", "mask"))
         return values > 0.5
     return values != 0
-
-
-def _automatic_mask(runs: Sequence[Any], grid: Volume, workers: Mapper, notes: list[str]) -> Array:
-    """The voxels that at least half of the runs take for brain."""
-    votes = np.zeros((3, grid.size), np.int32)
-    for vote in workers.map(partial(_look, grid=grid), runs, "Finding the brain"):
-        votes += vote
-    bright, varying, finite = (2 * votes >= len(runs)).reshape(3, *grid.mask.shape)
-    if not bright.any():
-        bright = varying
-    elif not np.array_equal(bright, varying):
-        from scipy.ndimage import label
-
-        regions = label(~bright.squeeze())[0]  # Dark voxels that the brain encloses are brain too.
-        border = np.concatenate([np.take(regions, [0, -1], axis).ravel() for axis in range(regions.ndim)])
-        bright = (bright | ~np.isin(regions, border).reshape(bright.shape)) & varying
-    if not bright.any():
-        raise InputError(
-            f"No voxel of {runs[0].label} varies in its first {_FRAMES_TO_LOOK_AT} frames. Check it, or give a mask."
-        )
-    if np.array_equal(bright, varying) and varying.mean() > 0.6:
-        notes.append(
-            "The runs show no head on a dark background, so the mask holds every voxel that varies. "
-            "Give a mask if that includes air."
-        )
-    if not finite.all():
-        notes.append(f"{np.count_nonzero(~finite):,} voxels hold NaN or infinity, and were left out of the mask.")
-    return bright
-
-
-def _look(run: VolumeRun, grid: Volume) -> Array:
-    """3 × voxels: which are bright, which vary, and which are finite. Neither gain nor offset matters."""
-    frames = np.concatenate(list(run.chunks(grid, _FRAMES_TO_LOOK_AT)))
-    finite = np.isfinite(frames).all(0)
-    varying = finite & (frames != frames[0]).any(0)
-    steady = frames[len(frames) // 2 :, finite]  # The very first frames are often much brighter.
-    least, most = steady.min(0).astype(float), steady.max(0).astype(float)
-    level = (least + most) * (np.sign(run.slope) / 2)
-    bright = varying.copy()
-    head = _find_head(level)
-    if head is not None:
-        air, typical = np.percentile(level, 2), np.median(level[head])
-        if typical - air > 5 * np.median((most - least)[head]):  # Else the data are centred, and the level is noise.
-            bright[finite] &= level > air + _DIMMEST_BRAIN * (typical - air)
-    return np.stack([bright, varying, finite])
-
-
-def _find_head(level: Array) -> Array | None:
-    """The voxels that stand out from a dark background, roughly; None if the image has no such background."""
-    if not level.size:
-        return None
-    low, high = np.percentile(level, [2, 99.5])
-    dark = level <= low + (high - low) / 10
-    return ~dark if 0.15 < dark.mean() < 1 else None
-
-
-def _background(run: VolumeRun, space: Volume) -> Array | None:
-    """The run's first frame, if it shows a head."""
-    (stored,) = run.chunks(Volume(np.ones_like(space.mask), space.affine), 1)
-    level = np.nan_to_num((stored[0] * run.slope + run.intercept).astype(np.float32), posinf=0, neginf=0)
-    return None if _find_head(level) is None else level.reshape(space.mask.shape)

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, unit
 from tlsdl.cohort import Cohort, Decomposition, Estimate, Scan, SubjectPrior
+from tlsdl.compute.arrays import Array, courses_for, divide, unit
 from tlsdl.layers.group.presence import gather_evidence, select
 from tlsdl.layers.subject.fitting import SubjectModel
 from tlsdl.layers.subject.prior import departure_moments
@@ -32,12 +32,16 @@ class Fixed:
         bands = replace(SpatialBands.of(cohort, K1, seed, 0), sigma=self.band_sigma, detail_weight=self.detail_kept)
         shrinkage = Shrinkage.of(maps, bands)
         sampled = unit(bands.downsample(maps), 1)
-        task = partial(self._estimate, shrinkage=shrinkage, sampled=sampled, prior=cohort.prior)
+        task = partial(self._estimate, shrinkage=shrinkage, sampled=sampled, prior=cohort.subject_prior)
         return Decomposition(maps, maps, task)
 
     def _estimate(self, scan: Scan, shrinkage: Shrinkage, sampled: Array, prior: SubjectPrior | None) -> Estimate:
         """The subject counts as one more of the prior's. Without one, it learns from the quarters of its own run."""
         bands, K = shrinkage.bands, len(sampled)
+        if scan.dof <= K:  # Too few frames to regress on, so the maps stay as they are.
+            maps = shrinkage.maps * (scan.voxel_scale > 0)
+            courses = courses_for(scan.data, maps)
+            return Estimate(maps, courses, raw_time_courses=courses, raw_maps=maps)
         subspace = reduce(scan, bands, K)
         present, _ = select(gather_evidence(subspace, bands, sampled), (sampled @ sampled.T).astype(float), np.zeros(K))
         subspace.components.free()

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import median_filter
 
-from tlsdl.arrays import Array, divide, lengths
+from tlsdl.compute.arrays import Array, divide, lengths
 
 _WINDOW = 11  # A running median this long sees through bursts of five frames.
 MAD_TO_SD = 1.4826

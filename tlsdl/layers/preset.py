@@ -6,7 +6,6 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from tlsdl.arrays import Array
 from tlsdl.cohort import (
     CheckedSettings,
     Cohort,
@@ -18,6 +17,7 @@ from tlsdl.cohort import (
     setting,
     time_index,
 )
+from tlsdl.compute.arrays import Array
 from tlsdl.layers.group.maps import group_maps, sparsify
 from tlsdl.layers.group.pooling import first_maps, pool
 from tlsdl.layers.group.refinement import GroupFit, update_group
@@ -85,7 +85,7 @@ class Default(CheckedSettings):
             maps=sparsify(maps.copy(), bands, self.threshold, cap=0.33),
             dense_maps=maps,
             estimate=partial(_estimate, model=SubjectModel(shrinkage, prior, self.threshold), subjects=subjects),
-            prior=prior,
+            subject_prior=prior,
             convergence={"unmixing": learned.unmixing, "sharing of maps": fit.convergence},
             learned={"smoothing_sigma": bands.width, "band_sigma": bands.sigma, "detail_kept": bands.detail_weight},
             stability=scores,

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from tlsdl.arrays import Array, divide, lengths, unit
+from tlsdl.compute.arrays import Array, divide, lengths, unit
 from tlsdl.errors import InputError, listing
-from tlsdl.result import Result, Subject
+from tlsdl.results.records import ResultRecord, Subject
 from tlsdl.stats.networks import usable_rows
 from tlsdl.stats.regression import Effects, regress
 
 Contrasts = Mapping[str, Mapping[str, float]]
 
 
-def task_glm(result: Result, contrasts: Contrasts | None = None) -> pd.DataFrame:
+def task_glm(result: ResultRecord, contrasts: Contrasts | None = None) -> pd.DataFrame:
     """Regress every subject's raw time courses on their own events, without censored and outlier frames.
 
     `contrasts` maps a name to the conditions' weights, as in `{"faces": {"face": 1, "house": -1}}`; by default each
@@ -37,7 +37,7 @@ def task_glm(result: Result, contrasts: Contrasts | None = None) -> pd.DataFrame
     names = result.components["name"].to_numpy()
     tables = []
     for subject in result.subjects:
-        if subject.design is None or not len(subject.design.columns):
+        if subject.design is None:
             continue
         conditions = list(subject.design)
         chosen = contrasts or {name: {name: 1} for name in conditions}
@@ -59,12 +59,16 @@ def task_glm(result: Result, contrasts: Contrasts | None = None) -> pd.DataFrame
     return pd.concat(tables, ignore_index=True)
 
 
+def has_task(result: ResultRecord) -> bool:
+    return any(subject.design is not None for subject in result.subjects)
+
+
 def task_correlation(subject: Subject, design: Array) -> Array:
     """Regressors × K1 correlations of a design (frames × regressors) with the raw time courses, on usable frames."""
     return unit(usable_rows(subject, design)).T @ unit(usable_rows(subject, subject.raw_time_courses))
 
 
-def fit_design(result: Result, subject: Subject, design: Array, contrasts: Array) -> Effects:
+def fit_design(result: ResultRecord, subject: Subject, design: Array, contrasts: Array) -> Effects:
     """Contrasts (rows of weights) of a design (frames × regressors). One that cannot be estimated is all zeros."""
     both = usable_rows(subject, np.hstack([design, subject.raw_time_courses]))
     design, courses = np.hsplit(both, [design.shape[1]])

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, lengths, maps_for, unit
 from tlsdl.cohort import Cohort, Scan
+from tlsdl.compute.arrays import Array, divide, lengths, maps_for, unit
 from tlsdl.layers.group.subject_unmixing import SubjectFit
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subspace.bands import SpatialBands

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, lengths
 from tlsdl.cohort import Estimate, Scan, SubjectPrior, time_index
+from tlsdl.compute.arrays import Array, divide, lengths
 from tlsdl.layers.group.maps import sparsify
 from tlsdl.layers.outliers import MAD_TO_SD, split_outliers
 from tlsdl.layers.smoothing import smooth
@@ -29,9 +29,7 @@ VARIANCE_FLOOR = 0.02  # Of the noise: no height's departures are trusted to be 
 THRESHOLD_CAPS = (0.13, 0.05)
 LESION_ODDS = 9  # The log of the prior odds against a voxel's having lost its signal.
 LESION_CONTEXT = 6  # How many voxels' evidence its surroundings count as.
-WEAK_VOXEL = (
-    0.3  # Below this share of the median voxel's signal energy, an amplitude's variance is mostly noise.
-)
+WEAK_VOXEL = 0.3  # Below this share of the median voxel's signal energy, an amplitude's variance is mostly noise.
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, orthonormal
 from tlsdl.cohort import Cohort, Scan, SubjectPrior
+from tlsdl.compute.arrays import Array, divide, orthonormal
 from tlsdl.layers.group.maps import denoise_maps
 from tlsdl.layers.subject.regression import Regression, voxel_spread
 from tlsdl.layers.subject.shrinkage import Shrinkage

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tlsdl.arrays import Array, divide, gram_inverse, lengths, maps_for
 from tlsdl.cohort import Scan
+from tlsdl.compute.arrays import Array, divide, gram_inverse, lengths, maps_for
 from tlsdl.layers.outliers import high_residual_frames, spike_frames
 
 PRIOR_FRAMES = 3  # The cohort's correlations between time courses count as this many independent frames a network.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from tlsdl.arrays import Array, divide, gram_inverse, kernel, orthonormal
+from tlsdl.compute.arrays import Array, divide, gram_inverse, kernel, orthonormal
 from tlsdl.layers.smoothing import functional_neighbours, smooth
 from tlsdl.layers.subspace.bands import SpatialBands
 

@@ -1,0 +1,216 @@
+"""The task that each subject goes through once: read, clean, compress and store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from isal.isal_zlib import crc32
+
+from tlsdl.cohort import ArrayStore
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.store import Cache
+from tlsdl.compute.workers import checkpoint
+from tlsdl.errors import InputError
+from tlsdl.inputs.corruption import corrupt_frames, sampled_voxels
+from tlsdl.inputs.runs import Run
+from tlsdl.inputs.spaces import Space, Surface, Volume
+from tlsdl.preprocessing.cleaning import Cleaner, count_unsettled, make_cleaner, smooth
+from tlsdl.preprocessing.compression import compress
+from tlsdl.version import __version__
+
+_FEWEST_DOF = 2
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to clean one run. Arrays have a row for every frame, `held` in the file or not. Filters count in frames."""
+
+    run: Run
+    held: Array
+    kept: Array
+    confounds: Array
+    dummy_frames: int
+    high_pass: float
+    low_pass_fwhm: float
+
+    def cleaner(self, unsettled: int = 0) -> Cleaner:
+        """The first `unsettled` kept frames get a regressor each, so that filtering cannot spread them."""
+        steady = slice(self.dummy_frames, None)
+        spikes = np.arange(len(self.kept))[:, None] == np.flatnonzero(self.kept)[:unsettled]
+        return make_cleaner(
+            self.kept[steady], np.hstack([self.confounds, spikes])[steady], self.high_pass, self.low_pass_fwhm
+        )
+
+    def count_dof(self) -> int:
+        """The degrees of freedom that cleaning leaves. Too few are an error."""
+        kept = int(np.count_nonzero(self.kept))
+        dof = kept and kept - self.cleaner().nuisance.shape[1]
+        if dof < _FEWEST_DOF:
+            raise InputError(
+                f"{self.run.label} is too short: of its {self.run.n_frames} frames, {kept} are kept, and cleaning "
+                f"leaves {dof} degrees of freedom. Leave the run out, or censor and regress less."
+            )
+        return dof
+
+
+class ReadingLog(NamedTuple):
+    """What reading a subject showed."""
+
+    corrupt: Array  # A boolean for every frame.
+    checksums: Array  # One for each run...
+    gains: Array  # ...and the size of its signal.
+    baseline: Array  # The median voxel's mean before cleaning, in the data's units.
+    n_broken: Array  # Voxels that were not finite...
+    n_constant: Array  # ...or had no signal.
+
+    @classmethod
+    def of(cls, cache: ArrayStore) -> "ReadingLog":
+        return cls(*(cache[name] for name in cls._fields))
+
+
+class _CleanedRun(NamedTuple):
+    length: int
+    energy: Array  # For each voxel, as stored.
+    mean: Array  # For each voxel, in the data's units.
+    unsettled: int
+    corrupt: Array  # A boolean for every frame.
+    checksum: int
+
+
+def prepare_subject(
+    job: tuple[str, Sequence[Recipe]], space: Space, smoothing_fwhm: float | None, standardize: bool, store: Cache
+) -> None:
+    """Put a subject's `Scan.cache` and `ReadingLog` in the store under its key, unless they are there."""
+    key, recipes = job
+    store.require_access()
+    if store.holds_intact(key):
+        return
+    Y = np.empty((sum(np.count_nonzero(recipe.kept) for recipe in recipes), space.size), np.float32)
+    runs: list[_CleanedRun] = []
+    for recipe in recipes:
+        runs.append(_read_and_clean(recipe, space, Y[sum(run.length for run in runs) :]))
+    lengths, energies, means, unsettled = (np.array(values) for values in list(zip(*runs))[:4])
+    Y, starts = Y[: lengths.sum()], np.cumsum(lengths)[:-1]
+    parts = np.split(Y, starts)
+    usable: Array = np.all(energies > 0, axis=0)
+    if not usable.any():
+        raise InputError(
+            f"No voxel has a signal in every run of the subject with {recipes[0].run.label}. Check their alignment."
+        )
+
+    # Runs come to one gain, and near 1, so that float32 squares are safe in any units.
+    stored_sizes = np.sqrt(np.median(energies[:, usable], axis=1) / lengths)
+    slopes = np.array([recipe.run.slope for recipe in recipes])
+    blur = space.smoother(smoothing_fwhm) if smoothing_fwhm else None
+    for part, size, slope in zip(parts, stored_sizes, slopes):
+        part *= (usable * np.sign(slope) / size).astype(np.float32)
+        if blur:
+            smooth(part, usable, blur)
+    checkpoint()
+    compressed, sizes = compress(Y, standardize), stored_sizes * abs(slopes)
+    compressed.dvars[starts] = 0
+    broken = np.isnan(energies).any(0).sum()
+    arrays = {
+        "Y": Y,
+        "scale": (compressed.voxel_scale * np.median(sizes)).astype(np.float32),
+        "F": compressed.eigenvectors,
+        "power": compressed.eigenvalues,
+        "dvars": compressed.dvars,
+        "unsettled": np.concatenate([np.arange(length) < count for length, count in zip(lengths, unsettled)]),
+    }
+    corrupt, checksums = np.concatenate([run.corrupt for run in runs]), np.array([run.checksum for run in runs])
+    baseline = np.mean(np.median(means[:, usable], axis=1) * np.median(sizes) / sizes)
+    log = ReadingLog(corrupt, checksums, sizes, baseline, broken, np.sum(~usable) - broken)
+    store.add(key, arrays | log._asdict())
+
+
+def _read_and_clean(recipe: Recipe, space: Space, Y: Array) -> _CleanedRun:
+    """Fill the first rows of `Y` with a run's cleaned frames, as stored."""
+    run, wanted, voxels = recipe.run, recipe.kept[recipe.held], sampled_voxels(space.size)
+    samples, frame, row = [], 0, 0
+    for chunk in run.chunks(space):
+        checkpoint()
+        samples.append(chunk.take(voxels, 1))
+        kept = wanted[frame : frame + len(chunk)]
+        frame += len(chunk)
+        chunk = chunk if kept.all() else chunk[kept]
+        if len(chunk):
+            if row == 0:  # Taken off before rounding to float32, so that a large offset costs no precision.
+                first = np.nan_to_num(chunk[0].astype(np.result_type(chunk.dtype, np.float32)), posinf=0, neginf=0)
+            with np.errstate(invalid="ignore", over="ignore"):
+                np.subtract(chunk, first, out=Y[row : row + len(chunk)])
+            row += len(chunk)
+    sample = _in_units(run, samples)
+    bad = corrupt_frames(sample[wanted])
+    if recipe.high_pass:  # Bright first frames are the magnetisation settling, and are regressed out below.
+        bad[: count_unsettled(sample[wanted][~bad | (np.arange(len(bad)) < np.argmin(bad))])] = False
+    corrupt = np.zeros_like(recipe.kept)
+    if bad.any():
+        corrupt[recipe.kept] = bad
+        recipe = replace(recipe, kept=recipe.kept & ~corrupt)
+        recipe.count_dof()
+        for row, source in enumerate(np.flatnonzero(~bad)):  # Row by row, so that no second copy is needed.
+            Y[row] = Y[source]
+    Y = Y[: np.count_nonzero(~bad)]
+    unsettled = count_unsettled(Y) if recipe.high_pass else 0  # Without a filter, the run counts as cleaned already.
+    energy, mean = recipe.cleaner(unsettled).clean(Y)
+    if not (energy > 0).any():
+        cause = "NaN or infinite in some frame" if np.isnan(energy).any() else "constant"
+        raise InputError(f"{run.label} has no signal: each voxel in the mask is {cause}. Check the run and the mask.")
+    mean = (first + mean) * run.slope + run.intercept
+    return _CleanedRun(len(Y), energy, mean, unsettled, corrupt, _checksum(sample))
+
+
+def _in_units(run: Run, chunks: list[Array]) -> Array:
+    return np.concatenate(chunks, dtype=float) * run.slope + run.intercept
+
+
+def _checksum(sample: Array) -> int:
+    return crc32(np.nan_to_num(sample).astype("<f4", order="C"))
+
+
+def checksum(run: Run, space: Space) -> int:
+    """Of some voxels in every frame, so that it is the same however the run is stored."""
+    voxels = sampled_voxels(space.size)
+    return _checksum(_in_units(run, [chunk.take(voxels, 1) for chunk in run.chunks(space)]))
+
+
+def cache_keys(
+    subjects: Sequence[Sequence[Recipe]], space: Space, smoothing_fwhm: float | None, standardize: bool
+) -> list[str]:
+    """For each subject, a digest of everything that `prepare_subject`'s result depends on."""
+    common: list[Any] = [_code_digest(), space.size, getattr(space, "mask", None), smoothing_fwhm, standardize]
+    common.append(getattr(space, "regions", None))
+    if isinstance(space, Volume):  # Runs may round the affine differently, and any of them may have lent it.
+        common += [np.sign(np.round(space.affine[:3, :3], 2)) + 0.0]
+    if isinstance(space, Surface) and smoothing_fwhm:
+        common += [array for _, mesh in sorted(space.meshes.items()) for array in mesh]
+    shared = _digest(common)
+
+    def parts(recipe: Recipe) -> list[Any]:
+        grid = None if recipe.run.fits(space) else getattr(space, "affine", None)  # That it is resampled to.
+        return [grid, *(value.identity() if isinstance(value, Run) else value for value in vars(recipe).values())]
+
+    return [_digest([shared, *(part for recipe in recipes for part in parts(recipe))]) for recipes in subjects]
+
+
+def _digest(parts: list[Any]) -> str:
+    digest = sha256()
+    for part in parts:
+        digest.update(
+            repr(part.shape).encode() + part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
+        )
+        digest.update(b"\0")
+    return digest.hexdigest()[:32]
+
+
+@cache
+def _code_digest() -> str:
+    """The code itself counts, since a checkout changes without changing its version."""
+    package = Path(__file__).parents[1]
+    sources = sorted(path for name in ("compute", "inputs", "preprocessing") for path in (package / name).rglob("*.py"))
+    return _digest([__version__, *(source.read_bytes() for source in sources)])

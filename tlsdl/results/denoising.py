@@ -1,0 +1,185 @@
+"""Write runs with noise components regressed out, as FSL's fsl_regfilt does."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tlsdl.compute.arrays import Array
+from tlsdl.compute.machine import require_memory
+from tlsdl.compute.workers import Workers, checkpoint
+from tlsdl.errors import InputError, listing
+from tlsdl.inputs.bids import sidecar
+from tlsdl.inputs.masking import describe_space, require_one_space
+from tlsdl.inputs.naming import UNNAMED
+from tlsdl.inputs.runs import Run
+from tlsdl.inputs.sources import stem_of
+from tlsdl.inputs.subjects import open_run, open_subjects
+from tlsdl.inputs.timeline import find_timeline
+from tlsdl.preprocessing.preparation import checksum
+from tlsdl.results.destination import Destination, write_json
+from tlsdl.results.layout import subject_stems
+from tlsdl.results.records import ResultRecord
+from tlsdl.results.selection import component_rows
+
+_COLUMNS_AT_ONCE = 4096
+Job = tuple[int, int, Run]  # A subject's position in the result, the number of one of their runs, and that run.
+
+
+def denoise(
+    result: ResultRecord,
+    runs: Any = None,
+    components: Sequence[int | str] | None = None,
+    folder: str | PathLike[str] = "denoised",
+    *,
+    aggressive: bool = False,
+    overwrite: bool = False,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> list[Path]:
+    """Write each run into `folder` without the noise components, in its own format and units, and return the files.
+
+    Every voxel is regressed on its subject's raw time courses, and the noise components' share is subtracted. If
+    `aggressive`, it is regressed on the noise components alone, which also removes what they share with the others.
+    Means are kept, nothing else is cleaned, and dummy and censored frames are copied as they are.
+
+    runs : by default the files that were fitted; or some of them; or copies or versions of them, as `fit` takes runs.
+    components : rows (from 0) or names; by default those marked in `result.components["noise"]`.
+    """
+    noise = _noise_rows(result, components)
+    jobs = _recorded_jobs(result) if runs is None else _given_jobs(result, runs)
+    timelines = [find_timeline(run) for _, _, run in jobs]
+    for (position, number, run), timeline in zip(jobs, timelines):
+        subject = result.subjects[position]
+        if (fitted := int((subject.frames["run"] == number).sum())) not in (len(timeline.held), run.n_frames):
+            raise InputError(
+                f"{run.label} has {run.n_frames} frames, but run {number + 1} of subject {subject.name!r} had "
+                f"{fitted} in the fit. Give each subject's whole runs, in the order of the fit."
+            )
+    stems, inputs = _output_stems(result, jobs), _inputs(result)
+    names = result.components["name"].iloc[noise].to_list()
+    description = {"noise": names, "aggressive": aggressive, "inputs": [run.files for _, _, run in jobs]}
+    with (
+        Destination(folder, "denoising.json", overwrite) as destination,
+        destination.staged(description) as staging,
+        Workers(n_jobs, None, progress) as workers,
+    ):
+
+        def write(index: int) -> list[Path]:
+            position, number, run = jobs[index]
+            subject, space, timeline = result.subjects[position], run.whole_space(), timelines[index]
+            _require_fitted(run, result, subject.name, number)
+            own = np.flatnonzero(subject.frames["run"] == number)
+            own = own if len(own) == run.n_frames else own[timeline.held]
+            frames, kept = run.read(space), ~subject.frames["censored"].to_numpy()[own]
+            regress_out(frames, subject.raw_time_courses[own], kept, noise, aggressive)
+            stem, t_r = staging / stems[index], inputs[subject.name]["t_r"][number]
+            if run.files and (metadata := sidecar(run.files[0])):  # It says when the first frame was taken.
+                write_json(Path(f"{stem}.json"), metadata | ({"RepetitionTime": t_r} if t_r else {}))
+            if timeline.record:  # It says which frames the file lacks.
+                shutil.copyfile(timeline.record, stem.with_name(timeline.record.name))
+            return run.write(frames, space, stem, t_r)
+
+        fitted_on = f"the fit was made on {describe_space(result.space)}"
+        require_one_space([run for _, _, run in jobs], result.space, fitted_on, workers, [])
+        for stem in stems:
+            (staging / stem).parent.mkdir(parents=True, exist_ok=True)
+        workers.item_bytes = max(4 * run.n_frames * run.whole_space().size for _, _, run in jobs)
+        require_memory(workers.item_bytes, "The largest run", "Denoise it on a machine with more memory.")
+        written = [path for paths in workers.map(write, range(len(jobs)), "Denoising") for path in paths]
+    return [destination.folder / path.relative_to(staging) for path in written]
+
+
+def _require_fitted(run: Run, result: ResultRecord, name: str, number: int) -> None:
+    """A file in a fitted run's place must be that run. Another version of it is taken on trust, but no other run is."""
+    inputs = _inputs(result)
+    own = inputs[name]
+    if "checksums" not in own or (run.files and run.stamp() == own["stamps"][number]):
+        return
+    in_place = bool(run.files) and run.files[0].resolve() in [Path(file).resolve() for file in own["files"][number]]
+    found = checksum(run, result.space)
+    if found != own["checksums"][number] and (in_place or any(found in each["checksums"] for each in inputs.values())):
+        cause = "has changed since the fit" if in_place else f"is not run {number + 1} of subject {name!r}"
+        raise InputError(
+            f"{run.label} {cause}, so the time courses are not its own. Give the fitted run, or fit again."
+        )
+
+
+def regress_out(frames: Array, mixing: Array, kept: Array, noise: Sequence[int], aggressive: bool) -> None:
+    """Take the `noise` columns of `mixing` (frames × components) out of the `kept` rows of `frames`, in place."""
+    design = mixing[kept] - mixing[kept].mean(0, dtype=np.float64)
+    solver = np.linalg.pinv(design[:, noise], 1e-6) if aggressive else np.linalg.pinv(design, 1e-6)[noise]
+    solver, courses = solver.astype(np.float32), design[:, noise].astype(np.float32)
+    for start in range(0, frames.shape[1], _COLUMNS_AT_ONCE):
+        checkpoint()
+        columns = slice(start, start + _COLUMNS_AT_ONCE)
+        block = frames[kept, columns]
+        with np.errstate(invalid="ignore"):  # A voxel that holds NaN or infinity is left as it is.
+            weights = np.nan_to_num(solver @ (block - block[0]), posinf=0, neginf=0)
+        frames[kept, columns] = block - courses @ weights
+
+
+def _noise_rows(result: ResultRecord, components: Sequence[int | str] | None) -> list[int]:
+    marked = np.flatnonzero(result.components["noise"])
+    rows = set(component_rows(result, marked if components is None else components))
+    if not rows:
+        raise InputError(
+            "No component is marked as noise. List them (--noise 2,5 or components=), or set noise to true in "
+            "result.components or the saved group_networks.tsv."
+        )
+    return sorted(rows)
+
+
+def _inputs(result: ResultRecord) -> dict[str, dict[str, Any]]:
+    return {person["name"]: person for person in result.settings["inputs"]}
+
+
+def _recorded_files(result: ResultRecord) -> dict[tuple[int, int], list[str]]:
+    inputs = _inputs(result)
+    people = enumerate(inputs[name]["files"] for name in result.subjects.names)
+    return {(position, number): files for position, runs in people for number, files in enumerate(runs)}
+
+
+def _recorded_jobs(result: ResultRecord) -> list[Job]:
+    recorded = _recorded_files(result)
+    if not all(recorded.values()):
+        raise InputError("This fit was made on data in memory, so it has no files to denoise. Give the runs again.")
+    return [(*place, open_run(files)) for place, files in recorded.items()]
+
+
+def _given_jobs(result: ResultRecord, runs: Any) -> list[Job]:
+    """Runs are recognised by their paths, else by their subjects' names; only nameless ones go by position."""
+    subjects = open_subjects(runs)
+    places = {Path(files[0]).resolve(): place for place, files in _recorded_files(result).items() if files}
+    if all(run.files and run.files[0].resolve() in places for run in subjects.runs):
+        return [(*places[run.files[0].resolve()], run) for run in subjects.runs]
+    known = [name.removeprefix("sub-") for name in result.subjects.names]
+    given = [name.removeprefix("sub-") for name in subjects.names]
+    named = not any(name.startswith(UNNAMED) for name in subjects.names)
+    if not (set(given) <= set(known) if named else len(given) == len(known)):
+        raise InputError(
+            f"These runs are of the subjects {listing(given)}, and the result has {listing(known)}. Give the fitted "
+            "files, files with the same sub- labels, or a dict by name. For new people, apply the result first."
+        )
+    positions = map(known.index, given) if named else range(len(known))
+    return [
+        (position, number, subjects.runs[member])
+        for position, members in zip(positions, subjects.members)
+        for number, member in enumerate(members)
+    ]
+
+
+def _output_stems(result: ResultRecord, jobs: list[Job]) -> list[Path]:
+    """BIDS names are kept, with desc-denoised. Other files may all be called the same, and are named by subject."""
+    subjects = [Path(stem) for stem in subject_stems(result.subjects.names)]
+    own = [
+        re.fullmatch(r"(sub-.+?)(_desc-[^_]+)?_bold", stem_of(run.files[0]) if run.files else "") for *_, run in jobs
+    ]
+    heads = [re.sub("_hemi-[LR]", "", found[1]) for found in own if found]
+    if len(set(heads)) < len(jobs):
+        heads = [f"{subjects[position].name}_run-{number + 1}" for position, number, _ in jobs]
+    return [subjects[position].with_name(f"{head}_desc-denoised_bold") for (position, *_), head in zip(jobs, heads)]

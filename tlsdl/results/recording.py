@@ -1,0 +1,119 @@
+"""Put one subject's estimate in the result's scale, add the raw outputs, and store it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from tlsdl.cohort import Estimate, Scan, StoredArray
+from tlsdl.compute.arrays import Array, courses_for, divide, lengths, maps_for
+
+_PAIRS = 1000
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What every subject needs to know of the group."""
+
+    weights: Array  # K1 × voxels; a map's product with its row is its value at the network's typical voxel.
+    explain: Callable[[Array], Array]  # Gives shares of the variance of a scan's data.
+    signs: Array
+    pairs: Array | None  # 2 × some voxels that touch.
+
+    @classmethod
+    def of(cls, sparse: Array, explain: Callable[[Array], Array], signs: Array, neighbours: csr_array | None) -> Self:
+        pairs = None
+        if neighbours is not None and neighbours.nnz:
+            chosen = np.sort(np.random.default_rng(0).integers(neighbours.nnz, size=_PAIRS))
+            pairs = np.array([np.searchsorted(neighbours.indptr, chosen, "right") - 1, neighbours.indices[chosen]])
+        weights = divide(sparse, abs(sparse).sum(1, keepdims=True))
+        return cls(weights, explain, signs, pairs)
+
+
+@dataclass(frozen=True)
+class RecordedSubject:
+    """What stays of a subject: a few numbers, and handles on the arrays, whose rows are the kept frames."""
+
+    present: Array
+    amplitudes: Array
+    variance: Array  # Each network's share of the subject's variance.
+    explained: Array  # From `Reference.explain`.
+    sd: float  # Of the median voxel, in the data's units.
+    flagged: Array
+    dvars: Array
+    residual_dof: int
+    residual_correlation: float | None
+    residual_sd: StoredArray
+    maps: StoredArray
+    raw_maps: StoredArray
+    time_courses: StoredArray
+    raw_time_courses: StoredArray
+    outliers: StoredArray | None
+
+
+def record(scan: Scan, estimate: Callable[[Scan], Estimate], group: Reference) -> RecordedSubject:
+    found = estimate(scan)
+    Y, scale = scan.data, scan.voxel_scale
+    K1 = len(group.signs)
+    flagged = scan.unsettled | (found.flagged is not None and found.flagged)
+
+    def widened(courses: Array) -> Array:
+        return np.pad(courses, ((0, 0), (0, K1 - courses.shape[1]))) * group.signs
+
+    raw_courses = widened(courses_for(Y, found.maps) if found.raw_time_courses is None else found.raw_time_courses)
+    courses = widened(found.time_courses)
+    present = np.pad(found.maps.any(1), (0, K1 - len(found.maps))) & courses.any(0)
+    size = courses[~flagged].std(0) * present
+    courses = divide(courses, size)
+    raw_size = raw_courses[~flagged].std(0) * present
+    raw_courses = divide(raw_courses, raw_size)
+
+    def rescaled(maps: Array, factors: Array) -> Array:
+        full = np.zeros((K1, len(scale)), np.float32)
+        np.multiply(maps, (factors * group.signs).astype(np.float32)[: len(maps), None], out=full[: len(maps)])
+        return full
+
+    centred = (raw_courses - raw_courses[~flagged].mean(0)) * ~flagged[:, None]
+    raw_maps = maps_for(Y, centred) if found.raw_maps is None else rescaled(found.raw_maps, raw_size)
+    gram = (centred.T @ centred).astype(np.float32)
+    energy = lengths(Y, 0) ** 2
+    total = energy - lengths(Y[flagged], 0) ** 2 - Y[flagged].sum(0) ** 2 / (~flagged).sum()
+    blocks = np.array_split(raw_maps, 1 + len(scale) // 4096, axis=1)
+    residual = np.maximum(total - np.concatenate([np.einsum("kv,kv->v", X, gram @ X) for X in blocks]), 0)
+    dof = max(scan.dof - flagged.sum() - present.sum(), 1)
+    variance = np.diag(gram) * lengths(raw_maps) ** 2 / total.sum(dtype=float)
+    correlation = _neighbour_correlation(Y, centred, raw_maps, ~flagged, group.pairs)
+    raw_maps *= scale
+    maps = rescaled(found.maps, size)
+    maps *= scale
+
+    def stored(values: Array) -> StoredArray:
+        return scan.store(values.astype(np.float32, copy=False))
+
+    return RecordedSubject(
+        present=present,
+        amplitudes=np.vecdot(raw_maps, group.weights),
+        variance=variance,
+        explained=group.explain(Y),
+        sd=float(np.median((energy[scale > 0] / len(Y)) ** 0.5 * scale[scale > 0])),
+        flagged=flagged,
+        dvars=np.array(scan.dvars),
+        residual_dof=int(dof),
+        residual_correlation=correlation,
+        residual_sd=stored(np.sqrt(residual / dof) * scale),
+        maps=stored(maps),
+        raw_maps=stored(raw_maps),
+        time_courses=stored(courses),
+        raw_time_courses=stored(raw_courses),
+        outliers=None if found.outliers is None else stored(divide(widened(found.outliers), size)),
+    )
+
+
+def _neighbour_correlation(Y: Array, D: Array, X: Array, frames: Array, pairs: Array | None) -> float | None:
+    if pairs is None:
+        return None
+    here, there = ((Y.take(voxels, 1) - D.astype(np.float32) @ X.take(voxels, 1))[frames] for voxels in pairs)
+    sizes = lengths(here, 0) * lengths(there, 0)
+    return float(divide(np.einsum("tv,tv->v", here, there), sizes).sum() / max(np.count_nonzero(sizes), 1))

@@ -1,0 +1,194 @@
+"""The plain records that make up the result of any method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any, overload
+
+import pandas as pd
+
+from tlsdl.cohort import Convergence, SubjectPrior
+from tlsdl.compute.arrays import Array
+from tlsdl.inputs.spaces import Space
+
+UNSTABLE_LEAD = "Hardly more stable than noise, so to be treated with care"
+# The axis along which each array of a group or a subject holds the networks.
+_NETWORK_AXIS = dict.fromkeys(["maps", "dense_maps", "weighted_maps", "raw_maps", "present", "amplitudes"], 0)
+_NETWORK_AXIS |= dict.fromkeys(["time_courses", "raw_time_courses", "outliers"], 1)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Group:
+    """The cohort's networks.
+
+    maps : K1 × voxels, sparse.
+    dense_maps : K1 × voxels, the same before thresholding.
+    time_courses : frames × K1, of variance 1; None where subjects share no timing.
+    weighted_maps : K1 × voxels, the dense maps as the method saw them, with voxels weighted. `transform` uses these.
+    subject_prior : what the default preset learned of how people differ, also for `transform`; None for other methods.
+    """
+
+    maps: Array
+    dense_maps: Array
+    time_courses: Array | None
+    weighted_maps: Array
+    subject_prior: SubjectPrior | None = None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Subject:
+    """One person's networks. Row or column k is the same network in everyone, and all zeros where it is absent.
+
+    Time courses have variance 1 over the frames that are neither censored nor outliers, and maps are in the data's
+    units, so that `time_courses @ maps` approximates the cleaned data. Every frame of every run has a row; dummy and
+    censored frames hold 0.
+
+    maps, time_courses : K1 × voxels and frames × K1, sparse and denoised.
+    raw_maps, raw_time_courses : the same by regression on this subject's data alone, for statistics.
+    outliers : Ψ, frames × K1, in the scale of the time courses; None for a method that has none.
+    frames : a table with the columns run, frame, censored, outlier, dvars, and framewise_displacement if it is known.
+    present : K1 booleans.
+    amplitudes : for each network, the standard deviation of the signal at its typical voxel, in the data's units.
+    residual_sd : for each voxel, the standard deviation of what the raw outputs leave unexplained.
+    residual_dof : the degrees of freedom of that residual.
+    residual_correlation : its mean correlation between neighbouring voxels; None without geometry.
+    t_r : seconds between frames, if known.
+    events : a table with the columns run, onset, duration and trial_type, if they were given.
+    design : a table of task regressors, frames × conditions, cleaned like the data, if they were given.
+    """
+
+    name: str
+    maps: Array
+    time_courses: Array
+    raw_maps: Array
+    raw_time_courses: Array
+    outliers: Array | None
+    frames: pd.DataFrame
+    present: Array
+    amplitudes: Array
+    residual_sd: Array
+    residual_dof: int
+    residual_correlation: float | None
+    t_r: float | None
+    events: pd.DataFrame | None
+    design: pd.DataFrame | None
+
+    @property
+    def usable(self) -> Array:
+        """For each frame, whether it is neither censored nor an outlier."""
+        return ~(self.frames["censored"] | self.frames["outlier"]).to_numpy()
+
+    def __repr__(self) -> str:
+        return (
+            f"Subject {self.name!r}: {self.present.sum()} of {len(self.present)} networks, "
+            f"{len(self.frames)} frames, {self.frames['outlier'].sum()} outliers"
+        )
+
+
+class LazySubject(Subject):
+    """Reads each field when it is first needed, so that time courses and tables cost no whole-brain maps."""
+
+    @classmethod
+    def of(cls, name: str, read: Callable[[str], Any]) -> Subject:
+        subject = object.__new__(cls)
+        vars(subject).update(name=name, read=read)
+        return subject
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in {field.name for field in fields(self)}:
+            raise AttributeError(f"A subject has no {name!r}.")
+        return vars(self).setdefault(name, self.read(name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Subject, tuple(getattr(self, field.name) for field in fields(self))
+
+
+class Subjects(Sequence[Subject]):
+    """The cohort's people, by position or by name. Each is loaded when asked for, and not kept."""
+
+    def __init__(self, names: Sequence[str], load: Callable[[int], Subject]) -> None:
+        self.names = list(names)
+        self._load = load
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[Subject]:
+        return map(self._load, range(len(self)))
+
+    @overload
+    def __getitem__(self, key: int | str) -> Subject: ...
+    @overload
+    def __getitem__(self, key: slice) -> Subjects: ...
+    def __getitem__(self, key: int | str | slice) -> Subject | Subjects:
+        if isinstance(key, str):
+            if key not in self.names:
+                raise KeyError(f"No subject is named {key!r}. The names are in result.subjects.names.")
+            return self._load(self.names.index(key))
+        if isinstance(key, slice):
+            chosen = range(len(self))[key]
+            return Subjects(self.names[key], lambda position: self._load(chosen[position]))
+        return self._load(range(len(self))[key])
+
+    def __repr__(self) -> str:
+        return f"{len(self)} subject{'s' * (len(self) != 1)}"
+
+
+@dataclass(repr=False, eq=False)
+class ResultRecord:
+    """Group and subject networks, with all that is needed to judge, save and reuse them.
+
+    space : where the voxels are; `space.to_image(maps)` gives an image.
+    components : a row for each component: name, variance (its mean share of a subject's), stability (NaN where it
+        was not measured), prevalence (the share of subjects who have it), and noise (False until you mark it).
+    quality : a row for each subject: name, frames, censored, outliers, variance_explained (by the group's maps),
+        baseline and sd (the median voxel's mean before cleaning and standard deviation after it, in the data's
+        units), warning (why this scan stands out, or an empty string), and noise_match (whether it is noisy where the
+        others are).
+    priors : a row for each prior: name, kind (spatial or temporal), component (its row, or -1), support, supported.
+    settings : method, K1, random_state, method_settings, learned, cleaning and inputs, as saved in JSON.
+    notes : what needs attention, in plain words. Each is a `tlsdl.notes.Note`, with its kind, subjects and components.
+    """
+
+    group: Group
+    subjects: Subjects
+    space: Space
+    components: pd.DataFrame
+    quality: pd.DataFrame
+    priors: pd.DataFrame
+    settings: dict[str, Any]
+    convergence: dict[str, Convergence]
+    notes: list[str]
+
+    def reordered(self, rows: Array) -> ResultRecord:
+        """With the networks in this order. Priors and notes, which point to rows, must be added afterwards."""
+        group = Group(**{field.name: _taken(self.group, rows, field.name) for field in fields(Group)})
+        subjects = Subjects(self.subjects.names, partial(_reordered_subject, self.subjects, rows))
+        return replace(
+            self, group=group, subjects=subjects, components=self.components.take(rows).reset_index(drop=True)
+        )
+
+    def __repr__(self) -> str:
+        found = self.components[self.components["prevalence"] > 0]
+        return "\n".join(
+            [
+                f"{self.settings['method']}: {len(found)} network{'s' * (len(found) != 1)} in {self.subjects}, "
+                f"{self.group.maps.shape[1]:,} voxels",
+                f"  variance explained by the group's maps: {self.quality['variance_explained'].mean():.0%}",
+                f"  outlier frames: {self.quality['outliers'].sum()} of {self.quality['frames'].sum()}",
+                *(f"  note: {note}" for note in self.notes),
+            ]
+        )
+
+
+def _taken(record: Group | Subject, rows: Array, field: str) -> Any:
+    values = record.read(field) if isinstance(record, LazySubject) else getattr(record, field)
+    if isinstance(values, SubjectPrior):
+        return values.reordered(rows)
+    return values.take(rows, _NETWORK_AXIS[field]) if field in _NETWORK_AXIS and values is not None else values
+
+
+def _reordered_subject(subjects: Subjects, rows: Array, index: int) -> Subject:
+    return LazySubject.of(subjects.names[index], partial(_taken, subjects[index], rows))
