@@ -15,6 +15,7 @@ SUBJECT_MATRICES = {"time_courses": "mixing.tsv", "raw_time_courses": "desc-raw_
 SUBJECT_TABLES = {"frames": "frames.tsv", "events": "trials.tsv", "design": "design.tsv"}
 SUBJECT_NETWORKS = "networks.tsv"
 SUBJECT_ABOUT = "decomposition.json"
+PRIOR_TEMPLATE, PRIOR_MOMENTS = "group_desc-template_components", "group_shrinkage.json"
 GROUP_MIXING = "group_mixing.tsv"
 RESULT_TABLES = {"components": "group_networks.tsv", "quality": "group_quality.tsv", "priors": "group_priors.tsv"}
 

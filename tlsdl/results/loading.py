@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsdl.cohort import Convergence
+from tlsdl.cohort import Convergence, SubjectPrior
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.bids import read_json
@@ -55,10 +55,15 @@ def load(folder: str | PathLike[str]) -> ResultRecord:
             with _reading(folder / layout.GROUP_MIXING):
                 courses = read_matrix(folder / layout.GROUP_MIXING, types["time_courses"])
                 _require_order(courses, description.get("order"))
+        prior = None
+        if description.get("subject_prior"):
+            with _reading(folder / layout.PRIOR_MOMENTS):
+                moments = {name: np.array(values) for name, values in read_json(folder / layout.PRIOR_MOMENTS).items()}
+                prior = SubjectPrior(space.read_maps(folder / layout.PRIOR_TEMPLATE), **moments)
         stems = [folder / subject["stem"] for subject in description["subjects"]]
         archive = _Archive(stems, names, list(tables["quality"]["frames"]), space, description["fingerprint"])
         return ResultRecord(
-            group=Group(time_courses=courses, **maps),
+            group=Group(time_courses=courses, subject_prior=prior, **maps),
             subjects=Subjects(names, archive.open),
             space=space,
             settings=description["settings"],

@@ -87,6 +87,11 @@ def write_result(
         if group.time_courses is not None:
             types["time_courses"] = write_matrix(folder / layout.GROUP_MIXING, group.time_courses, names)
             description["order"] = order_check(group.time_courses)
+        if group.subject_prior is not None:
+            moments = dict(vars(group.subject_prior))
+            space.write_maps(moments.pop("template"), folder / layout.PRIOR_TEMPLATE, names)
+            write_json(folder / layout.PRIOR_MOMENTS, {name: values.tolist() for name, values in moments.items()})
+            description["subject_prior"] = True
         description["priors"] = result.priors[["kind", "name"]].to_numpy().tolist()
         _describe_dataset(folder, result)
         failure = _try_report(report, folder / layout.REPORT) if report else None
