@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tlsdl.cohort import Estimate, Scan, SubjectPrior, time_index
-from tlsdl.compute.arrays import Array, divide, lengths
+from tlsdl.compute.arrays import Array, divide, gram_inverse
 from tlsdl.layers.group.maps import sparsify
 from tlsdl.layers.outliers import MAD_TO_SD, split_outliers
 from tlsdl.layers.smoothing import smooth
@@ -22,9 +22,8 @@ from tlsdl.layers.subject.shrinkage import HEIGHTS, Shrinkage
 from tlsdl.layers.subspace.bands import SpatialBands
 
 ROUNDS = 1  # Of maps and time courses. More help planted networks a little, and cost as much on real ones.
-MIXING_STEPS = 2
-MIXING_RIDGE = 0.02  # Of a typical map's weighted energy. Wide maps have too little background to fix their mixing.
-VARIANCE_FLOOR = 0.02  # Of the noise: no height's departures are trusted to be smaller.
+MIXING_STEPS = 5  # Maps that overlap too much to fix each other's share move little in so few.
+VARIANCE_FLOOR = 0.01  # Of the noise: no height's departures are trusted to be smaller.
 # Of a map's standard deviation, where none and all of the detail recurs. Then the background is weak signal, not noise.
 THRESHOLD_CAPS = (0.13, 0.05)
 LESION_ODDS = 9  # The log of the prior odds against a voxel's having lost its signal.
@@ -80,20 +79,17 @@ class SubjectModel:
 
         People hardly differ in a network's background. Whatever of another map shows there belongs in the time courses.
         """
-        present = lengths(centre, 0) > 0
-        by_height = (len(present), 3, len(HEIGHTS), -1)
+        by_height = (centre.shape[1], 3, len(HEIGHTS), -1)
         signal, noise = (moments.reshape(by_height).sum((1, 3)) for moments in (self.prior.signal, self.prior.noise))
         variance = (divide(signal, noise).clip(0) + VARIANCE_FLOOR).astype(np.float32)
         precision = 1 / np.einsum("kh,khv->kv", variance, self.shrinkage.hats(self.shrinkage.bands.voxels))
-        grams = np.array([centre.T * weights @ centre for weights in precision], float)
-        ridge = MIXING_RIDGE * np.trace(grams, axis1=1, axis2=2) / max(present.sum(), 1)
-        inverses = np.linalg.pinv(grams + ridge[:, None, None] * np.eye(len(grams)), hermitian=True)
+        weights = np.minimum(precision * variance[:, [HEIGHTS.index(0)]], 1)
+        pseudoinverse = centre @ gram_inverse(centre.T @ centre).astype(np.float32)
 
         def remix(fit: Regression) -> Regression:
             for _ in range(MIXING_STEPS):
                 departure = fit.departures(fit.filters(self.prior.correlation)[0], Y, centre)
-                leak = np.einsum("kij,kj->ki", inverses, departure.T * precision @ centre)
-                fit = replace(fit, courses=fit.courses + fit.courses @ leak * present)
+                fit = replace(fit, courses=fit.courses + fit.courses @ (departure.T * weights @ pseudoinverse))
             return fit
 
         return remix
