@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any, Literal
 
-from tlsdl.cohort import Cohort, Method
+from tlsdl.cohort import Cohort, Method, SubjectPrior
 from tlsdl.compute.arrays import Array
 from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError
@@ -27,12 +27,13 @@ def decompose(
     workers: Workers,
     work_dir: str | PathLike[str] | None,
     settings: dict[str, Any],
+    prior: SubjectPrior | None = None,
 ) -> ResultRecord:
     """`templates` are maps and their names. `settings` holds random_state, n_jobs and whether temporal_priors guide."""
     seed, fixed = settings["random_state"], isinstance(method, Fixed)
     with study.prepare(workers, work_dir=work_dir, K1=_MOST_AUTOMATIC if K1 == "auto" else K1) as prepared:
         scans = [each.scan if settings["temporal_priors"] else replace(each.scan, regressors=None) for each in prepared]
-        cohort = Cohort(scans, study.space.size, study.space.neighbours(), workers, templates and templates[0])
+        cohort = Cohort(scans, study.space.size, study.space.neighbours(), workers, templates and templates[0], prior)
         count = K1 if fixed and K1 != "auto" else _count(cohort, study.names, K1, seed)
         decomposition = method(cohort, count, seed)
         settings = {"method": method.name, "K1": count, **settings, "method_settings": asdict(method)}

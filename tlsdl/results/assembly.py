@@ -72,8 +72,9 @@ def assemble(
         "baseline": [float(person.log.baseline) for person in prepared],
         "sd": [subject.sd for subject in subjects],
     }
+    in_units = _in_units(sparse, dense, _typical_scale(cohort), kept * amplitudes)
     result = ResultRecord(
-        group=Group(*_in_units(sparse, dense, _typical_scale(cohort), kept * amplitudes), courses, (dense.T * kept).T),
+        group=Group(*in_units, courses, (dense.T * kept).T, decomposition.subject_prior),
         subjects=Subjects(study.names, _Reader(prepared, subjects, study.conditions).open),
         space=study.space,
         components=pd.DataFrame(components),

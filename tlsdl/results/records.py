@@ -9,7 +9,7 @@ from typing import Any, overload
 
 import pandas as pd
 
-from tlsdl.cohort import Convergence
+from tlsdl.cohort import Convergence, SubjectPrior
 from tlsdl.compute.arrays import Array
 from tlsdl.inputs.spaces import Space
 
@@ -27,12 +27,14 @@ class Group:
     dense_maps : K1 × voxels, the same before thresholding.
     time_courses : frames × K1, of variance 1; None where subjects share no timing.
     weighted_maps : K1 × voxels, the dense maps as the method saw them, with voxels weighted. `transform` uses these.
+    subject_prior : what the default preset learned of how people differ, also for `transform`; None for other methods.
     """
 
     maps: Array
     dense_maps: Array
     time_courses: Array | None
     weighted_maps: Array
+    subject_prior: SubjectPrior | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -185,6 +187,8 @@ class ResultRecord:
 
 def _taken(record: Group | Subject, rows: Array, field: str) -> Any:
     values = record.read(field) if isinstance(record, LazySubject) else getattr(record, field)
+    if isinstance(values, SubjectPrior):
+        return values.reordered(rows)
     return values.take(rows, _NETWORK_AXIS[field]) if field in _NETWORK_AXIS and values is not None else values
 
 
