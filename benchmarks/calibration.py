@@ -1,6 +1,6 @@
 """How often each statistical test rejects in null studies, and how often it finds a planted effect.
 
-python -m benchmarks.calibration [--studies 200] [--planted 20]
+python -m benchmarks.calibration [--studies 200] [--planted 20] [--clinical 1000]
 """
 
 import argparse
@@ -17,6 +17,7 @@ from rich.progress import track
 from scipy.stats import binom
 
 import tlsdl
+from benchmarks import clinical_studies
 from benchmarks.real_scores import DATA, load_rest
 from simulation import Simulation, match, simulate
 from tlsdl import Result, stats
@@ -171,19 +172,42 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--studies", type=int, default=200, help="null studies")
     parser.add_argument("--planted", type=int, default=20, help="studies with planted effects")
+    parser.add_argument("--clinical", type=int, default=1000, help="studies of each clinical design")
     parser.add_argument("--seed", type=int, default=2000, help="the first study's seed")
     parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one for each core")
     args = parser.parse_args()
-    seeds = range(args.seed, args.seed + args.studies)
-    rows = Parallel(args.jobs, return_as="generator")(delayed(false_positives)([seed]) for seed in seeds)
+    if args.studies:
+        _print_fitted(range(args.seed, args.seed + args.studies), args.planted, args.jobs)
+    if args.clinical:
+        _print_clinical(range(args.seed, args.seed + args.clinical), args.jobs)
+
+
+def _print_fitted(seeds: range, planted: int, jobs: int) -> None:
+    rows = Parallel(jobs, return_as="generator")(delayed(false_positives)([seed]) for seed in seeds)
     null = pd.concat(track(rows, "Null studies", len(seeds), transient=True))
     table = null.mean().unstack(sort=False).sort_index()
-    table["planted effect found"] = power(track(range(args.seed, args.seed + args.planted), "Planted", transient=True))
+    table["planted effect found"] = power(track(range(seeds[0], seeds[0] + planted), "Planted", transient=True))
     print(table.round(3).to_string())
-    most = binom.ppf(0.975, args.studies, LEVEL) / args.studies
-    print(f"\nA test at level {LEVEL} stays at or below {most:.3f} in 39 of 40 runs of {args.studies} studies.")
+    most = binom.ppf(0.975, len(seeds), LEVEL) / len(seeds)
+    print(f"\nA test at level {LEVEL} stays at or below {most:.3f} in 39 of 40 runs of {len(seeds)} studies.")
     if (DATA / "rest").exists():
-        print(false_positives_at_rest(args.seed).round(3).to_string())
+        print(false_positives_at_rest(seeds[0]).round(3).to_string())
+
+
+def _print_clinical(seeds: range, jobs: int) -> None:
+    designs = clinical_studies.SIMULATED | (clinical_studies.REAL if (DATA / "rest").exists() else {})
+    parallel = Parallel(jobs, return_as="generator")
+    for name, rate in zip(
+        designs, parallel(delayed(clinical_studies.false_findings)(d, seeds) for d in designs.values())
+    ):
+        print(f"{name:50}{rate:.3f}", flush=True)
+    effects = clinical_studies.EFFECTS
+    for effect, found in zip(effects, parallel(delayed(clinical_studies.power)(*each, seeds) for each in effects)):
+        print(
+            "Power, {0} and {0}: {2}".format(*effect),
+            *(f"{test} {share:.3f}" for test, share in found.items()),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

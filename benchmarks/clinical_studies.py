@@ -154,11 +154,14 @@ REAL: dict[str, Callable[[Rng], Study]] = {
     "Real, 5 and 15: connectivity": partial(shuffled_labels, patients=5, measure="connectivity"),
     "Real, 5 with half the frames: maps": partial(short_scans, measure="maps"),
     "Real, 5 with half the frames: connectivity": partial(short_scans, measure="connectivity"),
+    "Real, 5 with half the frames: partial": partial(short_scans, measure="partial"),
     "Real, 5 with half the frames: TFCE": partial(short_scans, **_FEW),
     "Real, one against 11, all applied: maps": partial(one_person, applied=True, measure="maps"),
     "Real, one against 11, all applied: amplitudes": partial(one_person, applied=True),
     "Real, one against 11, all fitted: connectivity": partial(one_person, applied=False, measure="connectivity"),
 }
+# The size of each group, a shift that plain permutation finds about 60% of the time, and the measure.
+EFFECTS = [(12, 2.0, "amplitudes"), (30, 1.12, "amplitudes"), (12, 3.1, "maps"), (30, 1.7, "maps")]
 
 
 def _compare(study: Study, seed: int, n_perm: int, **changes: Any) -> stats.Comparison:

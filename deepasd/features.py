@@ -49,7 +49,7 @@ def network_features(result: Result) -> pd.DataFrame:
     from tlsdl.stats import connectivity
 
     kept = ~result.components["noise"].to_numpy(bool)
-    matrices = connectivity(result)[:, kept][:, :, kept]
+    matrices = connectivity(result, raw=True)[:, kept][:, :, kept]  # The same from every release and method.
     return _edge_table(matrices, result.subjects.names, list(result.components["name"][kept]))
 
 

@@ -24,8 +24,8 @@ def check_fit(result: ResultRecord, cohort: Cohort, method: Method, misplaced: S
     _check_networks(result, cohort)
     explained = result.quality["variance_explained"]
     result.quality["warning"] = [
-        _scan_warning(subject.present, share / explained.median(), how)
-        for subject, share, how in zip(result.subjects, explained, misplaced)
+        _scan_warning(subject.present, share, how)
+        for subject, share, how in zip(result.subjects, explained / explained.median(), misplaced)
     ]
     check_scans(result)
     result.notes += on_subjects(

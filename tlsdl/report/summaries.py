@@ -11,7 +11,7 @@ from tlsdl.plotting.views import View, relative
 from tlsdl.quality import measures
 from tlsdl.report.encoding import image_uri, packed
 from tlsdl.results.records import ResultRecord, Subject
-from tlsdl.stats.networks import subject_connectivity
+from tlsdl.stats.networks import has_own_courses, subject_connectivity
 
 TILE = 104  # Pixels on each side of one person's small map...
 TILES_ACROSS = 16  # ...and how many lie side by side in that person's sheet.
@@ -42,7 +42,7 @@ class Summariser:
     """Call it with a subject's position. `keys` has the view in which each network is compared between people."""
 
     def __init__(self, result: ResultRecord, keys: list[View]) -> None:
-        self._subjects, self._group = result.subjects, result.group
+        self._subjects, self._group, self._raw = result.subjects, result.group, not has_own_courses(result)
         self._keys = [key.shrunk(TILE) for key in keys]
         quality = result.quality.reset_index(drop=True)
         self.with_courses = _choose(quality, MOST_COURSE_BYTES // (2 * len(keys) * quality["frames"].max()))
@@ -56,7 +56,7 @@ class Summariser:
             drawn |= _courses(subject)
         if index in self.with_maps:
             drawn["sheets"] = {"raw": self._sheet(subject.raw_maps), "denoised": self._sheet(subject.maps)}
-        full, partial = (subject_connectivity(subject, kind) for kind in ("full", "partial"))
+        full, partial = (subject_connectivity(subject, kind, self._raw) for kind in ("full", "partial"))
         return SubjectSummary(
             amplitudes=np.where(subject.present, subject.amplitudes, np.nan),
             similarity=measures.similarity(subject, self._group),

@@ -13,7 +13,7 @@ from tlsdl.stats.inference import Family
 from tlsdl.stats.networks import Units, amplitudes, common_units, connectivity
 from tlsdl.stats.task import Contrasts, task_glm
 
-OUTSIDE_SHARE = 0.1  # Of the family-wise error, for the voxels outside the networks. More would cost power inside.
+OUTSIDE_SHARE = 0.05  # Of the family-wise error, for the voxels outside the networks. More would cost power inside.
 
 
 @dataclass(frozen=True)

@@ -49,20 +49,30 @@ def amplitudes(result: ResultRecord, units: Units = "auto") -> pd.DataFrame:
     return table
 
 
-def connectivity(result: ResultRecord, kind: Kind = "full") -> Array:
-    """Subjects × K1 × K1 correlations between raw time courses, without censored and outlier frames.
+def connectivity(result: ResultRecord, kind: Kind = "full", raw: bool = False) -> Array:
+    """Subjects × K1 × K1 correlations between time courses, without censored and outlier frames.
 
     "partial" holds the subject's other networks constant. The row and column of an absent network are NaN: its
-    correlation is unknown, not 0.
+    correlation is unknown, not 0. The time courses are those of each subject's own maps where the default preset
+    learned them, and otherwise, or with `raw`, those of the group's maps.
     """
-    return np.array([subject_connectivity(subject, kind) for subject in result.subjects])
+    raw = raw or not has_own_courses(result)
+    return np.array([subject_connectivity(subject, kind, raw) for subject in result.subjects])
 
 
-def subject_connectivity(subject: Subject, kind: Kind = "full") -> Array:
-    """One subject's K1 × K1 matrix of `connectivity`."""
+def has_own_courses(result: ResultRecord) -> bool:
+    """Regression on the group's maps turns a network's shape into connectivity (Bijsterbosch et al. 2018).
+
+    The subject layer's time courses leak less. Other methods build theirs from the group's, which makes people alike.
+    """
+    return result.group.subject_prior is not None
+
+
+def subject_connectivity(subject: Subject, kind: Kind = "full", raw: bool = True) -> Array:
+    """One subject's K1 × K1 correlations between `raw_time_courses`, or without `raw` between `time_courses`."""
     if kind not in ("full", "partial"):
         raise InputError(f'Connectivity is "full" or "partial", not {kind!r}.')
-    courses = usable_rows(subject, subject.raw_time_courses)
+    courses = usable_rows(subject, subject.raw_time_courses if raw else subject.time_courses)
     present = courses.any(0)
     courses = unit(courses[:, present])
     r = courses.T @ courses
