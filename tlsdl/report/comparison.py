@@ -28,7 +28,8 @@ def write_comparison_page(result: ResultRecord, comparisons: Sequence[Comparison
             components = {f"{stem}_component-{numbers[name]}": name for name in significant["name"][:_MOST_MAPS]}
             table = found.clusters if len(found.clusters) else table
         figures = [_draw(result, found, name, folder / f"{file}.png") for file, name in components.items()]
-        shown = table.head(_MOST_ROWS).drop(columns=["error", "peak"], errors="ignore").dropna(axis=1, how="all")
+        shown = table.head(_MOST_ROWS).dropna(axis=1, how="all")
+        shown = shown.drop(columns=["error", "peak", "p", *["F"] * ("t" in shown)], errors="ignore")
         html = shown.to_html(index=False, border=0, na_rep="", float_format="{:.3g}".format)
         sections.append({"found": found, "count": len(significant), "figures": figures, "table": html, "file": stem})
     page = template("comparison.html.j2").render(sections=sections, notes=comparisons[0].notes, level=LEVEL)
