@@ -50,3 +50,9 @@ def split_outliers(courses: Array, flagged: Array, run: Array) -> Array:
     for course, bad, spikes in zip(courses.T, outlying.T, Psi.T):
         spikes[bad] = course[bad] - np.interp(frames[bad], frames[~bad], course[~bad])
     return Psi
+
+
+def without_spikes(courses: Array, run: Array) -> Array:
+    """Less the outliers that the time courses show by themselves. Columns of zeros stay so."""
+    present = courses.any(0)
+    return courses - split_outliers(courses, spike_frames(courses[:, present], run), run) if present.any() else courses

@@ -1,28 +1,19 @@
 """The default preset: its three layers in order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from tlsdl.cohort import (
-    CheckedSettings,
-    Cohort,
-    Convergence,
-    Decomposition,
-    Estimate,
-    Scan,
-    StoredArray,
-    setting,
-    time_index,
-)
+from tlsdl.cohort import CheckedSettings, Cohort, Convergence, Decomposition, Estimate, Scan, setting, time_index
 from tlsdl.compute.arrays import Array
 from tlsdl.layers.group.maps import group_maps, sparsify
 from tlsdl.layers.group.pooling import first_maps, pool
 from tlsdl.layers.group.refinement import GroupFit, update_group
 from tlsdl.layers.group.stability import stability
-from tlsdl.layers.outliers import spike_frames, split_outliers
+from tlsdl.layers.outliers import without_spikes
 from tlsdl.layers.smoothing import functional_neighbours
 from tlsdl.layers.subject.courses import others_courses
 from tlsdl.layers.subject.fitting import SubjectModel
@@ -80,7 +71,7 @@ class Default(CheckedSettings):
         present = np.array([np.isin(np.arange(len(maps)), own.rows) for own in fit.subjects])
         shrinkage = Shrinkage.of(maps, replace(bands, neighbours=cohort.neighbours))
         prior, regressions, variances = learn_prior(cohort, present, shrinkage)
-        subjects = list(zip(regressions, variances, _others(cohort, fit)))
+        subjects = list(zip(regressions, variances, _others(cohort.scans, fit)))
         return Decomposition(
             maps=sparsify(maps.copy(), bands, self.threshold, cap=0.33),
             dense_maps=maps,
@@ -92,16 +83,13 @@ class Default(CheckedSettings):
         )
 
 
-def _others(cohort: Cohort, fit: GroupFit) -> list[StoredArray]:
+def _others(scans: Sequence[Scan], fit: GroupFit) -> list[Array]:
     """For each subject, what it may borrow from everyone else's time courses."""
-    clean = [np.zeros((len(scan.run), len(fit.maps)), np.float32) for scan in cohort.scans]
-    for scan, own, courses in zip(cohort.scans, fit.subjects, clean):
-        if len(own.rows):
-            outliers = split_outliers(own.courses, spike_frames(own.courses, scan.run), scan.run)
-            courses[:, own.rows] = own.courses - outliers
-    return [scan.store(others) for scan, others in zip(cohort.scans, others_courses(clean, time_index(cohort.scans)))]
+    clean = [np.zeros((len(scan.run), len(fit.maps)), np.float32) for scan in scans]
+    for scan, own, courses in zip(scans, fit.subjects, clean):
+        courses[:, own.rows] = without_spikes(own.courses, scan.run)
+    return others_courses(clean, time_index(scans))
 
 
-def _estimate(scan: Scan, model: SubjectModel, subjects: list[tuple[Regression, Array, StoredArray]]) -> Estimate:
-    regression, variances, others = subjects[scan.index]
-    return model.fit(scan, regression, variances, others.load())
+def _estimate(scan: Scan, model: SubjectModel, subjects: list[tuple[Regression, Array, Array]]) -> Estimate:
+    return model.fit(scan, *subjects[scan.index])

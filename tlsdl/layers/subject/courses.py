@@ -17,10 +17,7 @@ def wiener(courses: Array) -> Array:
     coefficients = dct(courses, axis=0, norm="ortho")
     floor = (coefficients[int(0.6 * len(courses)) :] ** 2).mean(0)
     excess = divide(gaussian_filter1d(coefficients**2, len(courses) / 18, axis=0), floor) - (floor > 0)
-    # A person's networks have much the same spectrum, and their mean is better known than any one.
-    level = np.maximum(excess.mean(0), 0)
-    shared = np.outer(divide(excess.sum(1), level.sum()), level)
-    return idct(coefficients * np.clip(1 - divide(1.1, 1 + 0.4 * excess + 0.6 * shared), 0, 1), axis=0, norm="ortho")
+    return idct(coefficients * np.clip(1 - divide(1.1, 1 + excess), 0, 1), axis=0, norm="ortho")
 
 
 def _delayed(courses: Array) -> Array:

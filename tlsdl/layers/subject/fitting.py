@@ -22,13 +22,12 @@ from tlsdl.layers.subject.shrinkage import HEIGHTS, Shrinkage
 from tlsdl.layers.subspace.bands import SpatialBands
 
 ROUNDS = 1  # Of maps and time courses. More help planted networks a little, and cost as much on real ones.
-MIXING_STEPS = 5  # Maps that overlap too much to fix each other's share move little in so few.
+MIXING_STEPS = 4  # Maps that overlap too much to fix each other's share move little in so few.
 VARIANCE_FLOOR = 0.01  # Of the noise: no height's departures are trusted to be smaller.
-# Of a map's standard deviation, where none and all of the detail recurs. Then the background is weak signal, not noise.
-THRESHOLD_CAPS = (0.13, 0.05)
-LESION_ODDS = 9  # The log of the prior odds against a voxel's having lost its signal.
-LESION_CONTEXT = 6  # How many voxels' evidence its surroundings count as.
-WEAK_VOXEL = 0.3  # Below this share of the median voxel's signal energy, an amplitude's variance is mostly noise.
+THRESHOLD_CAPS = (0.13, 0.05)  # Where none and all of the detail recurs. In the latter, the background is signal.
+LESION_ODDS = 10  # The log of the prior odds against a voxel's having lost its signal.
+LESION_CONTEXT = 8  # How many voxels' evidence its surroundings count as.
+WEAK_VOXEL = 0.1  # Below this share of the median voxel's signal energy, an amplitude's variance is mostly noise.
 
 
 @dataclass(frozen=True)
@@ -58,14 +57,14 @@ class SubjectModel:
         for _ in range(ROUNDS):
             filters = fit.filters(prior.correlation)[0]
             maps = fit.departures(filters, Y, centre)
-            silent = _silent_voxels(maps, centre, fit.covariance, bands)
+            silent = _silent_voxels(maps, centre, fit.covariance, filters @ fit.courses, bands)
             centre[silent] = 0
             maps[silent] = fit.departures(filters, Y[:, silent], centre[silent])
             maps = shrinkage.filter(maps, gains, bands.detail_weight)
             maps += centre
             maps[spread == 0] = 0
             maps = sparsify(np.ascontiguousarray(maps.T), bands, self.threshold, cap)
-            fit = remix(replace(fit, courses=time_courses(Y, maps, present, np.ones(1))))
+            fit = remix(replace(fit, courses=time_courses(Y, maps, present, spread > 0)))
 
         outliers, courses = np.zeros((2, *fit.courses.shape))
         outliers[:, present] = split_outliers(fit.courses[:, present], flagged, scan.run)
@@ -87,21 +86,24 @@ class SubjectModel:
         pseudoinverse = centre @ gram_inverse(centre.T @ centre).astype(np.float32)
 
         def remix(fit: Regression) -> Regression:
+            courses, maps = fit.courses, (gram_inverse(fit.covariance) @ fit.weighted).astype(np.float32) @ Y
             for _ in range(MIXING_STEPS):
-                departure = fit.departures(fit.filters(self.prior.correlation)[0], Y, centre)
-                fit = replace(fit, courses=fit.courses + fit.courses @ (departure.T * weights @ pseudoinverse))
-            return fit
+                mixing = np.eye(len(maps)) + (maps - centre.T) * weights @ pseudoinverse
+                courses, maps = courses @ mixing * fit.present, np.linalg.pinv(mixing).astype(np.float32) @ maps
+            return replace(fit, courses=courses)
 
         return remix
 
 
-def _silent_voxels(departure: Array, centre: Array, covariance: Array, bands: SpatialBands) -> Array:
+def _silent_voxels(departure: Array, centre: Array, covariance: Array, response: Array, bands: SpatialBands) -> Array:
     """The voxels that are likelier to hold none of the expected signal than all of it, as in a lesion.
 
     Too little may be missing from any one map to stand out, so this is a likelihood ratio over all of them.
+    `response` is what the regression makes of a true departure, K × K.
     """
     expected = centre @ covariance.astype(np.float32)
-    energy, excess = np.vecdot(expected, centre), np.vecdot(expected, departure)
+    energy = np.vecdot(expected, centre @ response.T.astype(np.float32)).clip(0)
+    excess = np.vecdot(expected, departure)
     if not (known := energy > 0).any():
         return known
     variance = energy + WEAK_VOXEL * np.median(energy[known])

@@ -10,6 +10,7 @@ from tlsdl.layers.outliers import high_residual_frames, spike_frames
 
 PRIOR_FRAMES = 3  # The cohort's correlations between time courses count as this many independent frames a network.
 RESIDUAL_FLOOR = 1e-3  # Of a frame's energy. It keeps frames with next to no residual from taking over.
+SPREAD_POWER = 1  # A subject's maps are expected to scale with its voxels' standard deviations to this power.
 _QUARTER_SIGNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]])
 
 
@@ -19,10 +20,10 @@ def time_courses(Y: Array, maps: Array, present: Array, voxel_weights: Array) ->
     return (weighted @ Y.T).T @ gram_inverse(weighted @ maps.T * np.outer(present, present))
 
 
-def voxel_spread(Y: Array, power: float) -> Array:
-    """Each voxel's standard deviation to this `power`, and 0 if it is unusable. Strong networks raise it."""
+def voxel_spread(Y: Array, detail_weight: float) -> Array:
+    """Each voxel's standard deviation, which strong networks raise, as far as detail is trusted; 0 if unusable."""
     sd = lengths(Y, 0) / np.float32(len(Y) ** 0.5)
-    return sd ** np.float32(power) * (sd > 0)
+    return sd ** np.float32(SPREAD_POWER * detail_weight) * (sd > 0)
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,15 @@ class Regression:
 
     @classmethod
     def of(cls, scan: Scan, maps: Array, present: Array, spread: Array, voxels: Array) -> "Regression":
-        """Regress on the group's `maps`, and weight each frame by the inverse of its residual on these `voxels`."""
-        courses, Y = time_courses(scan.data, maps, present, divide(1, spread**2)), scan.data.take(voxels, 1)
+        """Regress these `voxels` on the group's `maps`, and weight each frame by the inverse of its residual."""
+        Y, maps = scan.data.take(voxels, 1), maps.take(voxels, 1)
+        courses = time_courses(Y, maps, present, divide(1, spread[voxels] ** 2))
         if not present.any():
             return cls(courses, np.full(len(Y), 1 / len(Y)))
         flagged, D = spike_frames(courses[:, present], scan.run) | scan.unsettled, courses.astype(np.float32)
         energy = float(np.median(lengths(Y) ** 2))
         flagged |= high_residual_frames(Y - D @ maps_for(Y, courses * ~flagged[:, None]), scan.run, energy)
-        weights = ~flagged / (lengths(Y - D @ maps.take(voxels, 1)) ** 2 + RESIDUAL_FLOOR * energy)
+        weights = ~flagged / (lengths(Y - D @ maps) ** 2 + RESIDUAL_FLOOR * energy)
         return cls(courses, weights / weights.sum(dtype=float))
 
     @property
@@ -49,8 +51,13 @@ class Regression:
         return lengths(self.courses, 0) > 0
 
     @property
+    def weighted(self) -> Array:
+        """K × frames: the centred time courses, times the weights."""
+        return (self.courses - self.weights @ self.courses).T * self.weights
+
+    @property
     def covariance(self) -> Array:
-        return np.atleast_2d(np.cov(self.courses.T, aweights=self.weights, ddof=0))
+        return self.weighted @ self.courses
 
     def filters(self, correlation: Array) -> Array:
         """4 × K × frames. The first takes data to maps; the others contrast quarters of the run, and so give noise.
@@ -58,14 +65,13 @@ class Regression:
         Chance correlations between time courses inflate the noise of least squares, so they are drawn toward
         `correlation`, the more so the fewer independent frames there are.
         """
-        D, covariance = self.courses - self.weights @ self.courses, self.covariance
-        sd = np.sqrt(covariance.diagonal())
-        K, kept = int(self.present.sum()), D[self.weights > 0]
+        covariance, sd = self.covariance, np.sqrt(self.covariance.diagonal())
+        K, kept = int(self.present.sum()), self.courses[self.weights > 0] - self.weights @ self.courses
         lagged = divide(divide(np.vecdot(kept[1:].T, kept[:-1].T), lengths(kept, 0) ** 2).sum(), K) ** 2
         share = PRIOR_FRAMES * K / (PRIOR_FRAMES * K + len(kept) * (1 - lagged) / (1 + lagged))
         inverse = gram_inverse((1 - share) * covariance + share * correlation * np.outer(sd, sd))
         quarter = (4 * np.cumsum(self.weights) - 2 * self.weights).clip(0, 3).astype(int)
-        return inverse @ (D.T * self.weights) * _QUARTER_SIGNS[:, None, quarter]
+        return inverse @ self.weighted * _QUARTER_SIGNS[:, None, quarter]
 
     def departures(self, filters: Array, Y: Array, centre: Array) -> Array:
         """Voxels × filters: the maps that `filters` (rows) find in what `centre` (voxels × K) leaves of `Y`."""

@@ -15,7 +15,7 @@ PEAK = 0.995  # The quantile that counts as a map's peak.
 NARROW = 0.6  # The width of the blur that splits the detail in two, beside that of the coarse band.
 LEARNING_VOXELS = 20_000  # A larger brain is learned from this many, around the maps' peaks.
 BORROWED_VOXELS = 2000  # The other networks' moments count as this many voxels of one subject.
-RIDGE = 1e-3
+RIDGE = 5e-3
 OUTLYING = 5.5  # A departure of this many standard deviations is not shrunk. Shrinkage fades over the last two.
 
 
@@ -86,7 +86,9 @@ class Shrinkage:
             size = np.sqrt(np.outer(*2 * [abs(S.diagonal()) + N.diagonal()]).clip(0))
             power, vectors = np.linalg.eigh(divide(S, size))
             S = size * (vectors * power.clip(0) @ vectors.T)
-            row[:] = gram_inverse((S + N) * (1 + RIDGE * np.eye(len(S)))) @ S.sum(1)
+            steps = np.diff(np.eye(len(HEIGHTS)), axis=0)
+            roughness = np.kron(np.diag(N.diagonal().reshape(3, -1).sum(1)), steps.T @ steps)
+            row[:] = gram_inverse(S + N + RIDGE * roughness) @ S.sum(1)
         coarse = slice(len(HEIGHTS))
         inflation = divide((signal + noise).diagonal(0, 1, 2), noise.diagonal(0, 1, 2))[:, coarse].clip(1)
         precision = divide(1.0, np.sqrt(inflation * noise[:, coarse, coarse].sum((1, 2))[:, None]))
