@@ -23,7 +23,9 @@ def main(
     rho: Annotated[str, typer.Option(help="Overlaps: a list such as 6,12, or a range in steps of 3.")] = "3..21",
     noise: Annotated[str, typer.Option(help="Variances of the time courses' noise.")] = "0.6,0.9,1.2",
     trials: Annotated[int, typer.Option(min=1, help="Cohorts for each overlap and noise; the paper has 30.")] = 1,
-    methods: Annotated[str, typer.Option(help="Names; all, presets or baselines; or your module:function.")] = "all",
+    methods: Annotated[
+        str, typer.Option(help="Names; all, presets, baselines or controls; or module:function.")
+    ] = "all",
     scenario: Annotated[str, typer.Option(help=f"all, or any of {', '.join(SCENARIOS)}.")] = "paper",
     jobs: Annotated[int, typer.Option(help="Cohorts to fit at once; -1 for one on each core.")] = -1,
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write.")] = Path("results/synthetic"),

@@ -11,10 +11,12 @@ from scipy.ndimage import gaussian_filter
 
 import baselines
 import tlsdl
-from benchmarks.peers import fit_peer
+from benchmarks.peers import Networks, PeerResult, fit_peer, mean_courses
 from simulation import Simulation
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
+from tlsdl.layers.outliers import without_spikes
+from tlsdl.layers.subject.courses import denoise, others_courses
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,24 @@ def _peer(name: str, data: Data, **options: Any) -> Any:
     return fit_peer(name, data.runs, data.K1, data.mask, **options)
 
 
+def _undenoised(data: Data) -> PeerResult:
+    """The default preset without its last layer: dual regression on its group maps."""
+    result = _default(data)
+    subjects = [Networks(subject.raw_maps, subject.raw_time_courses) for subject in result.subjects]
+    return PeerResult(Networks(result.group.dense_maps, mean_courses(subjects)), subjects)
+
+
+def _denoised(name: str, data: Data) -> PeerResult:
+    """A baseline whose time courses go through the default preset's removal of outliers and denoising."""
+    result, moments = METHODS[name](data), [np.arange(len(Y)) for Y in data.runs]
+    cleaned = [without_spikes(subject.time_courses, 0 * times) for subject, times in zip(result.subjects, moments)]
+    subjects = [
+        Networks(subject.maps, denoise(courses, times, others, None))
+        for subject, courses, times, others in zip(result.subjects, cleaned, moments, others_courses(cleaned, moments))
+    ]
+    return PeerResult(Networks(result.group.maps, mean_courses(subjects)), subjects)
+
+
 METHODS: dict[str, Callable[..., Any]] = {
     "default": _default,
     "paper": partial(_ours, tlsdl.fit, preset="paper"),
@@ -75,6 +95,8 @@ METHODS: dict[str, Callable[..., Any]] = {
     "canica": partial(_peer, "canica", threshold=None, do_cca=False),
 }
 GROUPS = {"all": list(METHODS), "presets": ["default", "paper"], "baselines": list(baselines.METHODS)}
+CONTROLS = {"default-raw": _undenoised} | {f"{name}-denoised": partial(_denoised, name) for name in baselines.METHODS}
+GROUPS["controls"] = list(CONTROLS)
 TITLES = {
     "default": "TLSDL, default",
     "paper": "TLSDL, paper",
@@ -86,15 +108,17 @@ TITLES = {
     "sgica": "sgICA",
     "dictlearning": "nilearn DictLearning",
     "canica": "nilearn CanICA",
+    "default-raw": "TLSDL, default, before layer 3",
 }
+TITLES |= {f"{name}-denoised": f"{TITLES[name]}, denoised" for name in baselines.METHODS}
 
 
 def choose(names: list[str]) -> dict[str, Fit]:
     """Methods by name, by the name of a group, or as `module:name` of a function or a `tlsdl.cohort.Method`."""
     chosen: dict[str, Fit] = {}
     for name in (member for given in names for member in GROUPS.get(given, [given])):
-        if name in METHODS:
-            chosen[name] = METHODS[name]
+        if name in METHODS | CONTROLS:
+            chosen[name] = (METHODS | CONTROLS)[name]
         elif ":" in name:
             try:
                 found = resolve_name(name)
@@ -102,6 +126,6 @@ def choose(names: list[str]) -> dict[str, Fit]:
                 raise InputError(f"Could not load the method {name}: {error}.") from error
             chosen[name] = partial(_default, method=found) if is_dataclass(found) else found
         else:
-            known = ", ".join([*METHODS, *GROUPS])
+            known = ", ".join([*METHODS, *CONTROLS, *GROUPS])
             raise InputError(f"No method is named {name!r}. Choose from {known}, or give module:function.")
     return chosen

@@ -62,7 +62,7 @@ def error_ratios(scores: pd.DataFrame) -> pd.DataFrame | None:
     """By ρ and over all; the rival is whichever is best in that cell. None without the default or a rival."""
     errors = {"All": 1 - _means(scores, _SUBJECT)}
     errors |= {f"{rho:g}": 1 - _means(rows, _SUBJECT) for rho, rows in scores.groupby("rho")}
-    rivals = errors["All"].index.difference(GROUPS["presets"])
+    rivals = errors["All"].index.difference(GROUPS["presets"] + GROUPS["controls"])
     if "default" not in errors["All"].index or rivals.empty:
         return None
     return pd.DataFrame({key: error.loc["default"] / error.loc[rivals].min() for key, error in errors.items()}).T

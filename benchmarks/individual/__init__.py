@@ -1,0 +1,1 @@
+"""How good each person's own maps are, on real scans."""
