@@ -172,9 +172,9 @@ def apply(
         else:
             maps, names = study.space.sample(model)
             method = Fixed()
-        prior = model.group.subject_prior if fitted else None
+        group = model.group if fitted else None
         recorded = {"random_state": 0, "n_jobs": n_jobs, "temporal_priors": False}
-        result = decompose(study, method, len(maps), (maps, names), workers, work_dir, recorded, prior)
+        result = decompose(study, method, len(maps), (maps, names), workers, work_dir, recorded, group)
     if fitted:
         result.group = replace(model.group, time_courses=result.group.time_courses)
         result.components[["stability", "noise"]] = model.components[["stability", "noise"]]

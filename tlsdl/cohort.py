@@ -139,7 +139,8 @@ class Cohort:
     neighbours: csr_array | None  # Symmetric, 1 for two voxels that touch; None where the geometry is unknown.
     workers: Mapper
     templates: Array | None = None  # Spatial priors S, templates × voxels.
-    subject_prior: SubjectPrior | None = None  # Where the templates are an earlier fit's maps, what that fit learned.
+    subject_prior: SubjectPrior | None = None  # Where the templates are an earlier fit's maps, what that fit learned...
+    sparse_templates: Array | None = None  # ...and its maps after thresholding.
 
     def map(self, task: Callable[[Scan], Value], label: str) -> Iterator[Value]:
         """Run `task` on every scan. For a cluster it must be a module's function, or a `partial` of one."""

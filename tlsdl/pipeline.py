@@ -4,8 +4,8 @@ from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any, Literal
 
-from tlsdl.cohort import Cohort, Method, SubjectPrior
-from tlsdl.compute.arrays import Array
+from tlsdl.cohort import Cohort, Method
+from tlsdl.compute.arrays import Array, divide
 from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError
 from tlsdl.layers.counting import count_networks
@@ -14,7 +14,7 @@ from tlsdl.preprocessing.study import Study
 from tlsdl.quality import checks, labelling
 from tlsdl.quality.placement import Placements
 from tlsdl.results.assembly import assemble
-from tlsdl.results.records import ResultRecord
+from tlsdl.results.records import Group, ResultRecord
 
 _MOST_AUTOMATIC = 60
 
@@ -27,13 +27,16 @@ def decompose(
     workers: Workers,
     work_dir: str | PathLike[str] | None,
     settings: dict[str, Any],
-    prior: SubjectPrior | None = None,
+    model: Group | None = None,
 ) -> ResultRecord:
     """`templates` are maps and their names. `settings` holds random_state, n_jobs and whether temporal_priors guide."""
     seed, fixed = settings["random_state"], isinstance(method, Fixed)
     with study.prepare(workers, work_dir=work_dir, K1=_MOST_AUTOMATIC if K1 == "auto" else K1) as prepared:
         scans = [each.scan if settings["temporal_priors"] else replace(each.scan, regressors=None) for each in prepared]
-        cohort = Cohort(scans, study.space.size, study.space.neighbours(), workers, templates and templates[0], prior)
+        cohort = Cohort(scans, study.space.size, study.space.neighbours(), workers, templates and templates[0])
+        if model is not None:
+            sparse = model.weighted_maps * divide(model.maps, model.dense_maps)
+            cohort = replace(cohort, subject_prior=model.subject_prior, sparse_templates=sparse)
         count = K1 if fixed and K1 != "auto" else _count(cohort, study.names, K1, seed)
         decomposition = method(cohort, count, seed)
         settings = {"method": method.name, "K1": count, **settings, "method_settings": asdict(method)}
@@ -44,7 +47,7 @@ def decompose(
             result = labelling.name_after_priors(result, *templates, fixed)
         if settings["temporal_priors"]:
             labelling.name_by_task(result)
-        checks.check_fit(result, cohort, method, placements.misplaced(explained))
+        checks.check_fit(result, cohort, method, placements.misplaced(explained, fixed and model is None))
     return result
 
 

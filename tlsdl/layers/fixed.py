@@ -28,12 +28,14 @@ class Fixed:
 
     def __call__(self, cohort: Cohort, K1: int, seed: int) -> Decomposition:
         assert cohort.templates is not None
-        maps = cohort.templates.astype(np.float32)
+        maps, sparse = cohort.templates.astype(np.float32), cohort.sparse_templates
+        if sparse is None:
+            maps, sparse = _with_intercept(maps), maps
         bands = replace(SpatialBands.of(cohort, K1, seed, 0), sigma=self.band_sigma, detail_weight=self.detail_kept)
         shrinkage = Shrinkage.of(maps, bands)
         sampled = unit(bands.downsample(maps), 1)
         task = partial(self._estimate, shrinkage=shrinkage, sampled=sampled, prior=cohort.subject_prior)
-        return Decomposition(maps, maps, task)
+        return Decomposition(sparse, maps, task)
 
     def _estimate(self, scan: Scan, shrinkage: Shrinkage, sampled: Array, prior: SubjectPrior | None) -> Estimate:
         """The subject counts as one more of the prior's. Without one, it learns from the quarters of its own run."""
@@ -54,3 +56,12 @@ class Fixed:
         signal = (1 - share) * prior.signal + share * (total - noise)
         prior = replace(prior, signal=signal, noise=(1 - share) * prior.noise + share * noise)
         return SubjectModel(shrinkage, prior, self.threshold).fit(scan, regression, noise.sum((1, 2)))
+
+
+def _with_intercept(atlas: Array) -> Array:
+    """Regression on centred maps has an intercept, so the global signal cannot enter every network's time course.
+
+    Regions are left as they are, and give their means.
+    """
+    is_regions = np.isin(atlas, (0, 1)).all() and atlas.sum(0).max() == 1
+    return atlas if is_regions else atlas - atlas.mean(1, keepdims=True)

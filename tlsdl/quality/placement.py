@@ -49,11 +49,14 @@ class Placements:
             float(np.vdot(sample, sample)), 1e-30
         )
 
-    def misplaced(self, explained: Array) -> list[str]:
-        """For each row of `explained` (one a subject), how the scan seems to have been moved, or an empty string."""
+    def misplaced(self, explained: Array, is_atlas: bool) -> list[str]:
+        """For each row of `explained` (one a subject), how the scan seems to have been moved, or an empty string.
+
+        An atlas was not fitted to such scans, so moved copies may fit a sound one better. It must stand out too.
+        """
         ratio = divide(explained, explained[:, :1])
         # A scan helped to shape the maps, which favours them as they are. So also ask whether it stands out.
         excess = ratio - np.median(ratio, 0)
         unusual = (ratio > 0.92) & (excess > np.maximum(6 * np.median(abs(excess), 0), 0.07))
-        suspect = ((ratio > 1.03) | unusual) * ratio
+        suspect = (np.logical_and if is_atlas else np.logical_or)(ratio > 1.03, unusual) * ratio
         return [self.names[row.argmax()] if row.any() else "" for row in suspect]

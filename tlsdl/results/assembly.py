@@ -48,7 +48,8 @@ def assemble(
         person.release()
     present, explained = np.array([each.present for each in subjects]), np.array([each.explained for each in subjects])
     kept = present.any(0) | fixed
-    amplitudes = abs(np.ma.median(np.ma.array([each.amplitudes for each in subjects], mask=~present), 0).filled(1))
+    known = np.ma.masked_invalid(np.where(present, [each.amplitudes for each in subjects], np.nan))
+    amplitudes = abs(np.ma.median(known, 0).filled(1))
 
     courses = _shared_courses(cohort, subjects)
     if courses is not None and decomposition.time_courses is not None:

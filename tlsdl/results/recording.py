@@ -12,6 +12,7 @@ from tlsdl.compute.arrays import Array, courses_for, divide, lengths, maps_for, 
 from tlsdl.compute.spectra import noise_spectrum
 
 _PAIRS, _SPECTRUM_VOXELS = 1000, 500
+_LEAST_COVERAGE = 0.5  # Of a network's energy. With less in a scan's voxels, its amplitude is unknown.
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def record(scan: Scan, estimate: Callable[[Scan], Estimate], group: Reference) -
 
     return RecordedSubject(
         present=present,
-        amplitudes=np.vecdot(raw_maps, group.weights),
+        amplitudes=_amplitudes(raw_maps, group.weights, scale > 0),
         variance=variance,
         explained=group.explain(Y),
         sd=float(np.median((energy[scale > 0] / len(Y)) ** 0.5 * scale[scale > 0])),
@@ -121,6 +122,13 @@ def record(scan: Scan, estimate: Callable[[Scan], Estimate], group: Reference) -
         raw_time_courses=stored(raw_courses),
         outliers=None if found.outliers is None else stored(divide(widened(found.outliers), size)),
     )
+
+
+def _amplitudes(raw_maps: Array, weights: Array, covered: Array) -> Array:
+    """The voxels that a scan lacks are taken to follow the group's map, as strongly as the others do."""
+    missing = weights[:, ~covered]
+    coverage = 1 - divide(np.vecdot(missing, missing), np.vecdot(weights, weights))
+    return np.vecdot(raw_maps, weights) / np.where(coverage >= _LEAST_COVERAGE, coverage, np.nan)
 
 
 def _residual_spectrum(scan: Scan, D: Array, X: Array, frames: Array, high_pass: float) -> Array:

@@ -50,7 +50,8 @@ class Subject:
     outliers : Ψ, frames × K1, in the scale of the time courses; None for a method that has none.
     frames : a table with the columns run, frame, censored, outlier, dvars, and framewise_displacement if it is known.
     present : K1 booleans.
-    amplitudes : for each network, the standard deviation of the signal at its typical voxel, in the data's units.
+    amplitudes : for each network, the standard deviation of the signal at its typical voxel, in the data's units;
+        NaN where the scan lacks most of the network's voxels.
     residual_sd : for each voxel, the standard deviation of what the raw outputs leave unexplained.
     residual_dof : the degrees of freedom of that residual.
     residual_correlation : its mean correlation between neighbouring voxels; None without geometry.
