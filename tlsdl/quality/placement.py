@@ -40,7 +40,9 @@ class Placements:
                     source = column[tuple(moved.T)]
                     names.append(f"{name} along axis {axis + 1} of the grid")
                     variants.append(maps[:, source] * (source >= 0))
-        return cls(names, voxels, list(map(orthonormal, variants)))
+        # A copy that has left the head must not gain or lose the global signal by that.
+        level = variants[0].mean(1, keepdims=True)
+        return cls(names, voxels, [orthonormal(own - own.mean(1, keepdims=True) + level) for own in variants])
 
     def explained(self, Y: Array) -> Array:
         """For each placement, the share of Y's variance that the maps explain."""
