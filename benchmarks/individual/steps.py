@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -20,7 +21,7 @@ _regression = Regression.of
 
 def _even_weights(*arguments: Any) -> Regression:
     found = _regression(*arguments)
-    return Regression(found.courses, (found.weights > 0) / np.count_nonzero(found.weights))
+    return replace(found, weights=(found.weights > 0) / np.count_nonzero(found.weights))
 
 
 def _no_penalty(W: Array, **_: Any) -> tuple[float, Array, Array]:

@@ -11,7 +11,7 @@ from tlsdl.compute.arrays import Array, courses_for, divide, unit
 from tlsdl.layers.group.presence import gather_evidence, select
 from tlsdl.layers.subject.fitting import SubjectModel
 from tlsdl.layers.subject.prior import departure_moments
-from tlsdl.layers.subject.regression import Regression, voxel_spread
+from tlsdl.layers.subject.regression import Regression
 from tlsdl.layers.subject.shrinkage import Shrinkage
 from tlsdl.layers.subspace.bands import BAND_SIGMA, SpatialBands
 from tlsdl.layers.subspace.reduction import reduce
@@ -45,8 +45,8 @@ class Fixed:
         subspace = reduce(scan, bands, K)
         present, _ = select(gather_evidence(subspace, bands, sampled), (sampled @ sampled.T).astype(float), np.zeros(K))
         subspace.components.free()
-        spread = voxel_spread(scan.data, bands.detail_weight)
-        regression = Regression.of(scan, shrinkage.maps, present, spread, bands.voxels)
+        regression = Regression.of(scan, shrinkage.maps, present, bands)
+        spread = regression.spread.load()
         prior = prior or SubjectPrior(divide(shrinkage.maps, spread), np.eye(K), np.zeros(1), np.zeros(1), np.zeros(K))
         template = prior.template.take(shrinkage.patch, 1)
         _, total, noise = departure_moments((scan, regression), shrinkage, template, prior.correlation)

@@ -17,16 +17,18 @@ from tlsdl.layers.group.maps import sparsify
 from tlsdl.layers.outliers import MAD_TO_SD, split_outliers
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subject.courses import denoise
-from tlsdl.layers.subject.regression import Regression, time_courses, voxel_spread
+from tlsdl.layers.subject.regression import Regression, time_courses
 from tlsdl.layers.subject.shrinkage import HEIGHTS, Shrinkage
 from tlsdl.layers.subspace.bands import SpatialBands
 
 ROUNDS = 1  # Of maps and time courses. More help planted networks a little, and cost as much on real ones.
 MIXING_STEPS = 4  # Maps that overlap too much to fix each other's share move little in so few.
+MIXING_CUTOFF = 4  # In standard deviations. A larger departure is the subject's own, and no sign of mixing.
 VARIANCE_FLOOR = 0.01  # Of the noise: no height's departures are trusted to be smaller.
 THRESHOLD_CAPS = (0.13, 0.05)  # Where none and all of the detail recurs. In the latter, the background is signal.
 LESION_ODDS = 10  # The log of the prior odds against a voxel's having lost its signal.
 LESION_CONTEXT = 8  # How many voxels' evidence its surroundings count as.
+LONE_EVIDENCE = 15  # The most that one voxel's own evidence counts for. Real ones have heavy tails.
 WEAK_VOXEL = 0.1  # Below this share of the median voxel's signal energy, an amplitude's variance is mostly noise.
 
 
@@ -45,7 +47,7 @@ class SubjectModel:
         present, flagged = start.present, start.weights == 0
         if not present.any():
             return Estimate(np.zeros_like(shrinkage.maps), start.courses, start.courses)
-        spread = voxel_spread(Y, bands.detail_weight)
+        spread = start.spread.load()
         centre = np.multiply(prior.template.T, spread[:, None], order="C")
         centre[:, ~present] = 0
         noise = prior.noise * divide(variances, prior.noise.sum((1, 2)))[:, None, None]
@@ -56,11 +58,11 @@ class SubjectModel:
         fit = remix(start)
         for _ in range(ROUNDS):
             filters = fit.filters(prior.correlation)[0]
-            maps = fit.departures(filters, Y, centre)
-            silent = _silent_voxels(maps, centre, fit.covariance, filters @ fit.courses, bands)
+            maps, response = fit.departures(filters, Y, centre), filters @ fit.courses
+            silent = _silent_voxels(maps, centre, fit.covariance, response, bands)
             centre[silent] = 0
             maps[silent] = fit.departures(filters, Y[:, silent], centre[silent])
-            maps = shrinkage.filter(maps, gains, bands.detail_weight)
+            maps = shrinkage.filter(maps, gains, bands.detail_weight, response.diagonal())
             maps += centre
             maps[spread == 0] = 0
             maps = sparsify(np.ascontiguousarray(maps.T), bands, self.threshold, cap)
@@ -87,8 +89,10 @@ class SubjectModel:
 
         def remix(fit: Regression) -> Regression:
             courses, maps = fit.courses, (gram_inverse(fit.covariance) @ fit.weighted).astype(np.float32) @ Y
+            scale = MIXING_CUTOFF * MAD_TO_SD * np.median(abs(maps - centre.T), axis=1, keepdims=True)
             for _ in range(MIXING_STEPS):
-                mixing = np.eye(len(maps)) + (maps - centre.T) * weights @ pseudoinverse
+                departure = maps - centre.T
+                mixing = np.eye(len(maps)) + departure * weights / (1 + divide(departure, scale) ** 4) @ pseudoinverse
                 courses, maps = courses @ mixing * fit.present, np.linalg.pinv(mixing).astype(np.float32) @ maps
             return replace(fit, courses=courses)
 
@@ -110,4 +114,4 @@ def _silent_voxels(departure: Array, centre: Array, covariance: Array, response:
     variance *= (MAD_TO_SD * np.median(abs(excess[known]) / np.sqrt((energy * variance)[known]))) ** 2
     evidence = divide(excess + energy / 2, variance)
     context = smooth(evidence.clip(-2, 2)[None], bands.neighbours, bands.sigma)[0]
-    return LESION_ODDS + evidence + LESION_CONTEXT * context < 0
+    return LESION_ODDS + np.maximum(evidence, -LONE_EVIDENCE) + LESION_CONTEXT * context < 0

@@ -7,7 +7,7 @@ import numpy as np
 from tlsdl.cohort import Cohort, Scan, SubjectPrior
 from tlsdl.compute.arrays import Array, divide, orthonormal
 from tlsdl.layers.group.maps import denoise_maps
-from tlsdl.layers.subject.regression import Regression, voxel_spread
+from tlsdl.layers.subject.regression import Regression
 from tlsdl.layers.subject.shrinkage import Shrinkage
 
 INDEPENDENCE = 0.3  # The cohort's correlations between time courses are drawn this far toward 0.
@@ -52,7 +52,7 @@ def departure_moments(
     """
     scan, regression = subject
     Y = scan.data.take(shrinkage.patch, 1)
-    centre = (template * voxel_spread(Y, shrinkage.bands.detail_weight)).T
+    centre = (template * regression.spread.load()[shrinkage.patch]).T
     stack = regression.departures(np.vstack(list(regression.filters(correlation))), Y, centre)
     return stack, *shrinkage.moments(stack, beyond=orthonormal(shrinkage.maps.take(shrinkage.patch, 1)))
 
@@ -62,19 +62,18 @@ def _mean_maps(cohort: Cohort, present: Array, shrinkage: Shrinkage) -> tuple[li
     regressions, summed = [], np.zeros(shrinkage.places.shape, np.float32)
     spread, coverage = np.zeros((2, cohort.n_voxels), np.float32)
     task = partial(_regress, shrinkage=shrinkage)
-    for regression, departure, own in cohort.workers.map(task, list(zip(cohort.scans, present)), "Mean maps"):
+    for regression, departure in cohort.workers.map(task, list(zip(cohort.scans, present)), "Mean maps"):
         regressions.append(regression)
         summed += departure
-        spread += own
+        spread += (own := regression.spread.load())
         coverage += own > 0
     summed = divide(summed, np.outer(coverage, present.mean(0, dtype=np.float32)))
     return regressions, np.add(summed, shrinkage.maps.T, order="C"), divide(spread, coverage)
 
 
-def _regress(subject: tuple[Scan, Array], shrinkage: Shrinkage) -> tuple[Regression, Array, Array]:
+def _regress(subject: tuple[Scan, Array], shrinkage: Shrinkage) -> tuple[Regression, Array]:
     scan, present = subject
-    spread = voxel_spread(scan.data, shrinkage.bands.detail_weight)
-    regression = Regression.of(scan, shrinkage.maps, present, spread, shrinkage.bands.voxels)
+    regression = Regression.of(scan, shrinkage.maps, present, shrinkage.bands)
     departure = regression.departures(regression.filters(np.eye(len(present)))[0], scan.data, shrinkage.maps.T)
-    departure[spread == 0] = 0
-    return regression, departure, spread
+    departure[scan.voxel_scale == 0] = 0
+    return regression, departure

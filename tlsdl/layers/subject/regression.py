@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tlsdl.cohort import Scan
+from tlsdl.cohort import Scan, StoredArray
 from tlsdl.compute.arrays import Array, divide, gram_inverse, lengths, maps_for
 from tlsdl.layers.outliers import high_residual_frames, spike_frames
+from tlsdl.layers.smoothing import smooth
+from tlsdl.layers.subspace.bands import SpatialBands
 
 PRIOR_FRAMES = 3  # The cohort's correlations between time courses count as this many independent frames a network.
 RESIDUAL_FLOOR = 1e-3  # Of a frame's energy. It keeps frames with next to no residual from taking over.
-SPREAD_POWER = 1  # A subject's maps are expected to scale with its voxels' standard deviations to this power.
+SPREAD_POWER = 1  # Of `voxel_spread` in the expected maps; 0 leaves them the same for everyone.
 _QUARTER_SIGNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]])
 
 
@@ -20,10 +22,16 @@ def time_courses(Y: Array, maps: Array, present: Array, voxel_weights: Array) ->
     return (weighted @ Y.T).T @ gram_inverse(weighted @ maps.T * np.outer(present, present))
 
 
-def voxel_spread(Y: Array, detail_weight: float) -> Array:
-    """Each voxel's standard deviation, which strong networks raise, as far as detail is trusted; 0 if unusable."""
-    sd = lengths(Y, 0) / np.float32(len(Y) ** 0.5)
-    return sd ** np.float32(SPREAD_POWER * detail_weight) * (sd > 0)
+def voxel_spread(scan: Scan, bands: SpatialBands) -> Array:
+    """What a subject's maps are expected to scale with at each voxel; 0 if it is unusable.
+
+    Where detail recurs between people, that is the voxel's standard deviation, which strong networks raise. Where it
+    does not, the detail of the subject's voxel weights is chance, and is undone.
+    """
+    scale, sd = scan.voxel_scale, lengths(scan.data, 0) / np.float32(len(scan.run) ** 0.5)
+    blurred, coverage = smooth(np.array([scale, scale > 0], np.float32), bands.neighbours, bands.sigma)
+    spread = sd**bands.detail_weight * divide(blurred, coverage * scale) ** (1 - bands.detail_weight)
+    return spread**SPREAD_POWER * (scale > 0)
 
 
 @dataclass(frozen=True)
@@ -32,19 +40,21 @@ class Regression:
 
     courses: Array
     weights: Array
+    spread: StoredArray  # From `voxel_spread`.
 
     @classmethod
-    def of(cls, scan: Scan, maps: Array, present: Array, spread: Array, voxels: Array) -> "Regression":
-        """Regress these `voxels` on the group's `maps`, and weight each frame by the inverse of its residual."""
-        Y, maps = scan.data.take(voxels, 1), maps.take(voxels, 1)
-        courses = time_courses(Y, maps, present, divide(1, spread[voxels] ** 2))
+    def of(cls, scan: Scan, maps: Array, present: Array, bands: SpatialBands) -> "Regression":
+        """Regress the sampled voxels on the group's `maps`, and weight each frame by the inverse of its residual."""
+        Y, maps = scan.data.take(bands.voxels, 1), maps.take(bands.voxels, 1)
+        size, spread = lengths(Y, 0), scan.store(voxel_spread(scan, bands))
+        courses = time_courses(Y, maps, present, divide(size > 0, size ** (2 * SPREAD_POWER * bands.detail_weight)))
         if not present.any():
-            return cls(courses, np.full(len(Y), 1 / len(Y)))
+            return cls(courses, np.full(len(Y), 1 / len(Y)), spread)
         flagged, D = spike_frames(courses[:, present], scan.run) | scan.unsettled, courses.astype(np.float32)
         energy = float(np.median(lengths(Y) ** 2))
         flagged |= high_residual_frames(Y - D @ maps_for(Y, courses * ~flagged[:, None]), scan.run, energy)
         weights = ~flagged / (lengths(Y - D @ maps) ** 2 + RESIDUAL_FLOOR * energy)
-        return cls(courses, weights / weights.sum(dtype=float))
+        return cls(courses, weights / weights.sum(dtype=float), spread)
 
     @property
     def present(self) -> Array:

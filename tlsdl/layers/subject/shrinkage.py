@@ -16,7 +16,7 @@ NARROW = 0.6  # The width of the blur that splits the detail in two, beside that
 LEARNING_VOXELS = 20_000  # A larger brain is learned from this many, around the maps' peaks.
 BORROWED_VOXELS = 2000  # The other networks' moments count as this many voxels of one subject.
 RIDGE = 5e-3
-OUTLYING = 5.5  # A departure of this many standard deviations is not shrunk. Shrinkage fades over the last two.
+OUTLYING = 5.5  # A departure of this many standard deviations is not shrunk. It fades over the last third.
 
 
 @dataclass(frozen=True)
@@ -94,30 +94,29 @@ class Shrinkage:
         precision = divide(1.0, np.sqrt(inflation * noise[:, coarse, coarse].sum((1, 2))[:, None]))
         return np.hstack([gains, precision]).reshape(len(signal), 4, len(HEIGHTS)).astype(np.float32)
 
-    def filter(self, maps: Array, gains: Array, detail_weight: float) -> Array:
-        """Filter `maps` in place."""
-        weights = np.array([1, detail_weight, detail_weight], np.float32)
-        _filter(*self._blurs(maps, self.bands.neighbours), self.places, gains, weights, OUTLYING)
+    def filter(self, maps: Array, gains: Array, detail_weight: float, response: Array | float = 1) -> Array:
+        """Filter `maps` in place. Outlying values are instead divided by `response`: each map's to a true departure."""
+        neighbours, full = self.bands.neighbours, divide(np.ones(len(gains)), response).astype(np.float32)
+        # A voxel with few neighbours is blurred less, and so is noisier.
+        degree = np.ones(len(maps)) if neighbours is None else 1 + np.diff(neighbours.indptr)
+        limits = (OUTLYING * np.sqrt(np.maximum(np.median(degree) / degree, 1))).astype(np.float32)
+        _filter(*self._blurs(maps, neighbours), self.places, gains, full, limits, detail_weight)
         return maps
 
 
 @kernel
-def _filter(wide: Array, narrow: Array, maps: Array, places: Array, gains: Array, weights: Array, limit: float) -> None:
-    K, one = maps.shape[1], np.float32(1)
-    here = np.empty((4, K), np.float32)
+def _filter(
+    wide: Array, narrow: Array, maps: Array, places: Array, gains: Array, full: Array, limits: Array, detail: float
+) -> None:
+    zero, one, weight = np.float32(0), np.float32(1), np.float32(detail)
     for v in range(len(maps)):
-        energy = np.float32(0)
-        for k in range(K):
+        for k in range(maps.shape[1]):
             below = min(int(places[v, k]), gains.shape[2] - 2)
-            above = places[v, k] - np.float32(below)
-            for row in range(4):
-                here[row, k] = (one - above) * gains[k, row, below] + above * gains[k, row, below + 1]
-            energy += (here[3, k] * wide[v, k]) ** 2
-        for k in range(K):
-            # Where the other maps depart too, it is only a noisy voxel.
-            square, total = (here[3, k] * wide[v, k]) ** 2, np.float32(0)
-            z = np.sqrt(square / max((energy - square) / np.float32(K), one))
-            unshrunk = min(max(one + (z - np.float32(limit)) / np.float32(2), np.float32(0)), one)
-            for band, value in enumerate((wide[v, k], narrow[v, k] - wide[v, k], maps[v, k] - narrow[v, k])):
-                total += weights[band] * value * (here[band, k] + unshrunk * (one - here[band, k]))
+            above, total = places[v, k] - np.float32(below), zero
+            z = abs(wide[v, k]) * ((one - above) * gains[k, 3, below] + above * gains[k, 3, below + 1])
+            unshrunk = min(max(np.float32(3) * z / limits[v] - np.float32(2), zero), one)
+            middle, fine = weight * (narrow[v, k] - wide[v, k]), weight * (maps[v, k] - narrow[v, k])
+            for band, value in enumerate((wide[v, k], middle, fine)):
+                gain = (one - above) * gains[k, band, below] + above * gains[k, band, below + 1]
+                total += value * (gain + unshrunk * (full[k] - gain))
             maps[v, k] = total
