@@ -6,6 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from tlsdl.compute.arrays import Array, correlate, divide, lengths, unit
 
 _NEVER_THE_SAME = 0.6  # Maps that correlate less than this are not merged, however much people differ.
+_BENEFIT = 0.12
 
 
 def assign(own: Array, group: Array) -> tuple[Array, Array]:
@@ -48,11 +49,14 @@ class Clusters:
         pairs = total**2 - squares
         within = divide(lengths(_centred(sums)) ** 2 - squares, pairs)[several & (pairs > 0.05 * pairs.max())]
         same = 1.25 * (np.median(within) if len(within) else 0.97) - 0.3
+        # If two rows together have everyone once, or one row does, that is strong evidence of a single network.
+        nearly_all = 0.85 * weights.max(1).sum() if len(weights) > 2 else np.inf
+        worst_fit += _BENEFIT * (total > nearly_all)
         while len(sums) > 1:
             total, members = weights.sum(0), weights > 0
             both = weights.T @ members
             apart = both <= 0.5 * np.minimum.outer(total, total)
-            r = _centred(sums) @ sums.T / np.outer(total, total)
+            r = _centred(sums) @ sums.T / np.outer(total, total) + _BENEFIT * (np.add.outer(total, total) > nearly_all)
             r *= apart & apart.T
             a, b = np.unravel_index(r.argmax(), r.shape)
             # With no row free, a pair also makes way for a map that fits its own row far worse.
