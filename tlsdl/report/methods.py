@@ -10,6 +10,8 @@ from tlsdl.version import __version__
 _REFERENCES = {
     "tlsdl": "Three layered sparse dictionary learning algorithm for enhancing the subject wise segregation of brain "
     "networks.",
+    "picard": "Ablin P, Cardoso JF, Gramfort A (2018). Faster independent component analysis by preconditioning with "
+    "Hessian approximations. IEEE Transactions on Signal Processing 66, 4040–4049.",
     "swdl": "Khalid MU, Nauman MM (2023). A novel subject-wise dictionary learning approach using "
     "multi-subject fMRI spatial and temporal components. Scientific Reports. doi:10.1038/s41598-023-47420-1",
     "ssbss": "Khalid MU, Khawaja BA, Nauman MM (2023). Efficient blind source separation method for fMRI "
@@ -29,9 +31,9 @@ _REFERENCES = {
 }
 _METHODS = {
     "default": "the default preset, which keeps the model of three-layered sparse dictionary learning [@tlsdl] but has "
-    "its own solvers. The subjects' pooled signal subspace was unmixed into sparse maps that may overlap; each "
-    "subject's maps were refined from the group's; and outliers were split from the time courses, which were then "
-    "denoised",
+    "its own solvers. The subjects' pooled signal subspace was unmixed by a sparse independent component analysis "
+    "without the decorrelation constraint, solved by Picard [@picard]; each subject's maps were refined from the "
+    "group's; and outliers were split from the time courses, which were then denoised",
     "paper": "the paper preset, a reconstruction of three-layered sparse dictionary learning [@tlsdl]",
     "swsdl": "subject-wise sequential dictionary learning (swsDL) [@swdl]",
     "swbdl": "subject-wise block dictionary learning (swbDL) [@swdl]",
@@ -118,6 +120,11 @@ def _fit(result: ResultRecord) -> list[str]:
     used = settings["method_settings"] | settings["learned"]
     numbers = [f"{name} = {_text(value)}" for name, value in used.items() if name != "K1" and _is_brief(value)]
     sentences = [f"Networks were estimated with {method}."]
+    if result.group.subject_prior is not None:
+        sentences.append(
+            "Each subject's departure from the typical maps was shrunk by as much as recurred between quarters of the "
+            "fitted cohort's runs, and its time courses were refitted to its own sparse maps."
+        )
     if settings["method"] != "apply":
         asked = "The data suggested" if "K1" in settings["learned"] else "We allowed"
         sentences.append(f"{asked} up to {_count(settings['K1'], 'network')}, and the fit found {found}.")
