@@ -84,7 +84,7 @@ class Resampler:
         most = [
             np.max(
                 [
-                    each.evidence(np.max(own, 0, initial=0, where=(weights == w)[:, None])) + np.log(w)
+                    each.evidence(np.max(own, 0, initial=0, where=(weights == w)[:, None]), shuffled=True) + np.log(w)
                     for w in set(weights)
                 ],
                 0,

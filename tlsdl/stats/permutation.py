@@ -57,9 +57,10 @@ class Shuffles:
         _most_explained(self.distinct, self.n_tested, np.ascontiguousarray(residuals), most)
         return most
 
-    def evidence(self, explained: Array) -> Array:
+    def evidence(self, explained: Array, shuffled: bool = False) -> Array:
         """−log p of squared partial correlations, under classical assumptions."""
-        p = betaincc(self.n_tested / 2, self.dof / 2, np.minimum(explained, 1 - 1e-12, dtype=float))
+        dof = self.dof - (self.distinct.shape[1] - len(self.basis)) * shuffled
+        p = betaincc(self.n_tested / 2, dof / 2, np.minimum(explained, 1 - 1e-12, dtype=float))
         return -np.log(np.maximum(p, 1e-300))
 
     def familywise(self, statistic: Array, maxima: Array) -> Array:
@@ -88,8 +89,9 @@ def draw_shuffles(model: Model, n_perm: int, seed: int, classical: bool) -> list
 
     if model.single_case and model.people is None:
         others = np.flatnonzero(np.bincount(model.cells)[model.cells] > 1)
-        cases = unit((np.eye(len(nuisance)) - nuisance @ nuisance.T)[others], 1)
-        return [shuffles("cases", np.array([np.vstack([case, nuisance.T]) for case in cases]))]
+        # Each control is scored without the case, whose own extremes would make everyone else look ordinary.
+        controls = unit((np.eye(len(nuisance)) - basis.T @ basis)[others], 1)
+        return [shuffles("cases", np.array([np.vstack([control, basis]) for control in controls]))]
     rng, found = np.random.default_rng(seed), []
     is_mean = model.people is None and not np.ptp(model.tested)
     is_paired = model.people is not None and model.shuffle_inside and np.bincount(model.people).max() == 2
