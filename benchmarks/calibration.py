@@ -4,6 +4,7 @@ python -m benchmarks.calibration [--studies 200] [--planted 20] [--clinical 1000
 """
 
 import argparse
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -97,6 +98,7 @@ def comparisons(
     study: Study, n_perm: int, designs: Sequence[str] = ("groups", "paired")
 ) -> dict[str, stats.Comparison]:
     """These designs on every measure, and with the groups, the mean task effect."""
+    warnings.filterwarnings("ignore", "The people who are compared differ")  # As some must, by chance.
     compare = partial(stats.compare, study.result, n_perm=n_perm, n_jobs=1)
     found = {
         f"{measure}, {name}": compare(study.participants, measure=measure, covariates="age", **_DESIGNS[name])
