@@ -76,9 +76,9 @@ def _undenoised(data: Data) -> PeerResult:
 
 
 def _denoised(name: str, data: Data) -> PeerResult:
-    """A baseline whose time courses go through the default preset's removal of outliers and denoising."""
+    """A baseline's raw time courses, after the default preset's denoising. Its own smoothing would smear outliers."""
     result, moments = METHODS[name](data), [np.arange(len(Y)) for Y in data.runs]
-    cleaned = [without_spikes(subject.time_courses, 0 * times) for subject, times in zip(result.subjects, moments)]
+    cleaned = [without_spikes(own.raw_time_courses, 0 * times) for own, times in zip(result.subjects, moments)]
     subjects = [
         Networks(subject.maps, denoise(courses, times, others, None))
         for subject, courses, times, others in zip(result.subjects, cleaned, moments, others_courses(cleaned, moments))
