@@ -134,7 +134,8 @@ def test_people_with_missing_values_are_left_out_and_named(planted_study):
 
 def test_an_edge_is_tested_on_the_people_who_have_it(planted_study):
     subjects = list(planted_study.result.subjects)
-    subjects[:4] = [replace(s, raw_time_courses=s.raw_time_courses * [0, 1, 1, 1]) for s in subjects[:4]]
+    kinds = "time_courses", "raw_time_courses"
+    subjects[:4] = [replace(s, **{kind: getattr(s, kind) * [0, 1, 1, 1] for kind in kinds}) for s in subjects[:4]]
     result = replace(planted_study.result, subjects=Subjects(planted_study.result.subjects.names, subjects.__getitem__))
     found = compare(replace(planted_study, result=result), measure="connectivity")
     z = np.arctanh(stats.connectivity(result)[4:, 0, 1])
