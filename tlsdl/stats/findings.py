@@ -151,7 +151,7 @@ class Summary:
             "signs": f"{self.n_perm:,} random changes of sign",
             "cases": "the exchange of the case with each control (after Crawford and Howell 1998)",
         }
-        kinds = [ways[shuffles.kind] for shuffles in resampled.shuffles]
+        kinds = list(dict.fromkeys(ways[shuffles.kind] for shuffles in resampled.shuffles))
         statistic = "threshold-free cluster enhancement (Smith and Nichols 2009)" if self.tfce else "the statistic"
         pooled = self.classical or design.model.single_case
         errors = "assumed equal variances" if pooled else "allowed for unequal variances (HC2, with Welch's df)"

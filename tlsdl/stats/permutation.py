@@ -89,9 +89,9 @@ def draw_shuffles(model: Model, n_perm: int, seed: int, classical: bool) -> list
 
     if model.single_case and model.people is None:
         others = np.flatnonzero(np.bincount(model.cells)[model.cells] > 1)
-        # Each control is scored without the case, whose own extremes would make everyone else look ordinary.
-        controls = unit((np.eye(len(nuisance)) - basis.T @ basis)[others], 1)
-        return [shuffles("cases", np.array([np.vstack([control, basis]) for control in controls]))]
+        # An extreme case makes its controls look ordinary, so they are scored without it too.
+        rests = [(rest, unit((np.eye(len(nuisance)) - rest.T @ rest)[others], 1)) for rest in (nuisance.T, basis)]
+        return [shuffles("cases", np.array([np.vstack([each, rest]) for each in controls])) for rest, controls in rests]
     rng, found = np.random.default_rng(seed), []
     is_mean = model.people is None and not np.ptp(model.tested)
     is_paired = model.people is not None and model.shuffle_inside and np.bincount(model.people).max() == 2
