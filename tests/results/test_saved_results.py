@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import tlsdl
 from tlsdl import InputError
+from tlsdl.cohort import SubjectPrior
 from tlsdl.inputs.spaces import Bare, Cifti, Gifti, Grid
 from tlsdl.results.saving import reserve
 from tlsdl.results.tsv import read_table, write_table
@@ -64,15 +65,17 @@ def test_the_priors_file_numbers_components_as_the_networks_file_does(made, tmp_
     assert [line.split("\t")[2] for line in lines] == ["component", "n/a", "2"]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_format_still_opens(made, version):
     """Each folder was written by the first release of its format. Never write one again."""
-    saved, expected = tlsdl.load(Path(__file__).parent / f"format{version}"), made()
+    saved, expected = tlsdl.load(Path(__file__).parent / f"format{version}"), made(learned=version >= 3)
     for ours, theirs in [(saved.group, expected.group), *zip(saved.subjects, expected.subjects, strict=True)]:
         for field in fields(ours):
             found, wanted = getattr(ours, field.name), getattr(theirs, field.name)
             if isinstance(wanted, pd.DataFrame):
                 pd.testing.assert_frame_equal(found, wanted)
+            elif isinstance(wanted, SubjectPrior):
+                assert all(vars(found)[name] == pytest.approx(values) for name, values in vars(wanted).items())
             else:
                 assert found == (pytest.approx(wanted) if isinstance(wanted, np.ndarray) else wanted)
     for name in "components", "quality", "priors", "settings", "convergence", "notes":
