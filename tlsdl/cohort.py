@@ -11,11 +11,13 @@ from uuid import uuid4
 import numpy as np
 from scipy.sparse import csr_array
 
-from tlsdl.compute.arrays import Array
+from tlsdl.compute.arrays import Array, principal_courses
 from tlsdl.errors import InputError
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+
+_MOST_COMPONENTS = 600
 
 
 class ArrayStore(Protocol):
@@ -66,7 +68,9 @@ class Scan:
 
     data : Y, frames × voxels, float32, centred in each run. Its mean square over the usable voxels is 1.
     voxel_scale : for each voxel, the factor that takes Y back to the data's units; 0 where the voxel is unusable.
-    eigenvectors, eigenvalues : of Y Yᵀ, in float64, largest first. A whole brain's come from a part of its voxels.
+    eigenvectors, eigenvalues : the leading 600 of Y Yᵀ, in float64. They are computed when first asked for.
+    independent_frames : `dof`, or fewer if the data came filtered.
+    signals : how many principal components of some of the voxels stand above their noise.
     dvars : each frame's root mean square difference from the frame before, in Y; 0 at a run's start.
     unsettled : for each frame, whether it came before the signal settled, and was regressed out.
     """
@@ -82,10 +86,25 @@ class Scan:
 
     data = _Cached("Y")
     voxel_scale = _Cached("scale")
-    eigenvectors = _Cached("F")
-    eigenvalues = _Cached("power")
+    signals = _Cached("signals")
     dvars = _Cached("dvars")
     unsettled = _Cached("unsettled")
+
+    @property
+    def independent_frames(self) -> int:
+        return min(self.dof, int(self.cache["frequencies"]))
+
+    @property
+    def eigenvalues(self) -> Array:
+        if "power" not in self.scratch:
+            power, self.scratch["F"] = principal_courses(self.data, _MOST_COMPONENTS)
+            self.scratch["power"] = power
+        return self.scratch["power"]
+
+    @property
+    def eigenvectors(self) -> Array:
+        rank = len(self.eigenvalues)
+        return self.scratch["F"][:, :rank]
 
     def store(self, array: Array) -> StoredArray:
         """Keep a large array until it is freed or the result goes; on disk, unless the cohort is small."""

@@ -33,8 +33,8 @@ def on_disk(tmp_path, monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     """A list that grows with each subject that is read."""
-    calls, compress = [], preparation.compress
-    monkeypatch.setattr(preparation, "compress", lambda *arguments: calls.append(1) or compress(*arguments))
+    calls, weigh = [], preparation.weigh_voxels
+    monkeypatch.setattr(preparation, "weigh_voxels", lambda *arguments: calls.append(1) or weigh(*arguments))
     return calls
 
 

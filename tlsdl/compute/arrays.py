@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_STRETCH = 400  # The most frames whose Gram matrix is formed, unless very many components are wanted.
+
 
 def kernel(function: Function) -> Function:
     """Compile a loop with Numba. It releases the GIL, and assumes finite numbers."""
@@ -87,3 +89,24 @@ def slow_cosines(n_frames: int, frequency: float) -> Array:
     """Frames × the DCT-II basis from a constant up to `frequency`, in cycles a frame."""
     orders = np.arange(min(int(2 * n_frames * frequency + 1e-9), n_frames) + 1)
     return np.cos(np.pi * np.outer(np.arange(n_frames) + 0.5, orders) / n_frames)
+
+
+def principal_courses(Y: Array, rank: int) -> tuple[Array, Array]:
+    """The leading `rank` eigenvalues and eigenvectors of Y Yᵀ, for float32 frames × voxels, in time linear in both.
+
+    Stretches of a long `Y` are reduced apart and then together, as in MIGP (Smith et al. 2014). A few hundred voxels a
+    frame fix the product well enough, so a whole brain's is scaled up from spaced blocks.
+    """
+    if (count := -(-len(Y) // max(_STRETCH, 4 * rank))) > 1:
+        parts = np.array_split(Y, count)
+        own = [principal_courses(part, rank)[1] for part in parts]
+        power, F = principal_courses(np.vstack([F.T.astype(Y.dtype) @ part for F, part in zip(own, parts)]), rank)
+        return power, np.vstack([first @ second for first, second in zip(own, np.split(F, count))])
+    step = Y.shape[1] // (250 * len(Y))
+    if step > 1 and (sample := Y[:, np.arange(Y.shape[1]) // 512 % step == 0]).any():
+        gram = sample @ sample.T
+        gram *= np.square(lengths(Y)).sum() / gram.trace()
+    else:
+        gram = Y @ Y.T
+    power, F = descending_eigh(gram)
+    return power[:rank], F[:, :rank]

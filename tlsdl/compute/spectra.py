@@ -6,6 +6,7 @@ from scipy.fft import dct
 from tlsdl.compute.arrays import Array, divide, orthonormal
 
 N_BANDS = 24  # Their edges rise as squares, since the noise's spectrum changes fastest where it is slow.
+_PASSED = 0.05  # A frequency with less than this share of the strong ones' power counts as filtered out.
 
 
 def band_power(series: Array, run: Array, frame: Array) -> Array:
@@ -37,3 +38,9 @@ def noise_spectrum(residual: Array, courses: Array, run: Array, frame: Array, dr
     known = left > 0.5
     spectrum = np.interp(np.arange(N_BANDS), np.flatnonzero(known), power[known] / left[known]) if known.any() else 1
     return divide(np.ones(N_BANDS) * spectrum * left.sum(), power.sum())
+
+
+def independent_frames(Y: Array) -> int:
+    """How many frequencies of frames × voxels hold data. A band-pass filter, or slow noise, leaves few."""
+    power = (dct(Y, axis=0, norm="ortho") ** 2).sum(1)
+    return int(np.count_nonzero(power > _PASSED * np.quantile(power, 0.95)))

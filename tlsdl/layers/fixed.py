@@ -31,7 +31,7 @@ class Fixed:
         maps, sparse = cohort.templates.astype(np.float32), cohort.sparse_templates
         if sparse is None:
             maps, sparse = _with_intercept(maps), maps
-        bands = replace(SpatialBands.of(cohort, K1, seed, 0), sigma=self.band_sigma, detail_weight=self.detail_kept)
+        bands = replace(SpatialBands.of(cohort, K1, 0), sigma=self.band_sigma, detail_weight=self.detail_kept)
         shrinkage = Shrinkage.of(maps, bands)
         sampled = unit(bands.downsample(maps), 1)
         task = partial(self._estimate, shrinkage=shrinkage, sampled=sampled, prior=cohort.subject_prior)
@@ -46,8 +46,8 @@ class Fixed:
             return Estimate(maps, courses, raw_time_courses=courses, raw_maps=maps)
         subspace = reduce(scan, bands, K)
         present, _ = select(gather_evidence(subspace, bands, sampled), (sampled @ sampled.T).astype(float), np.zeros(K))
-        subspace.components.free()
-        regression = Regression.of(scan, shrinkage.maps, present, bands)
+        subspace.free()
+        regression = Regression.of(scan, shrinkage.maps, present, subspace.flagged, bands)
         spread = regression.spread.load()
         prior = prior or SubjectPrior(divide(shrinkage.maps, spread), np.eye(K), np.zeros(1), np.zeros(1), np.zeros(K))
         template = prior.template.take(shrinkage.patch, 1)

@@ -1,18 +1,37 @@
-"""Layer 3: tell outliers from the networks' own activity."""
+"""Tell outliers from the networks' own activity."""
 
 import numpy as np
-from scipy.ndimage import median_filter
 
-from tlsdl.compute.arrays import Array, divide, lengths
+from tlsdl.compute.arrays import Array, divide, kernel, lengths, principal_courses
 
 _WINDOW = 11  # A running median this long sees through bursts of five frames.
+_VOXELS = 2000
 MAD_TO_SD = 1.4826
+
+
+def _running_median(series: Array, run: Array) -> Array:
+    parts = np.split(series.astype(np.float32, order="C"), np.flatnonzero(np.diff(run)) + 1)
+    return np.vstack([_medians(np.pad(part, ((_WINDOW // 2,), (0,)), "reflect")) for part in parts])
+
+
+@kernel
+def _medians(padded: Array) -> Array:
+    """Half a bubble sort of each window, across all the columns at once."""
+    medians = np.empty_like(padded[_WINDOW - 1 :])
+    for frame in range(len(medians)):
+        window = padded[frame : frame + _WINDOW].copy()
+        for last in range(_WINDOW - 1, _WINDOW // 2 - 1, -1):
+            for row in range(last):
+                low, high = window[row], window[row + 1]
+                for v in range(len(low)):
+                    low[v], high[v] = min(low[v], high[v]), max(low[v], high[v])
+        medians[frame] = window[_WINDOW // 2]
+    return medians
 
 
 def _excursions(courses: Array, run: Array) -> Array:
     """Each time course less its running median, in robust standard deviations."""
-    parts = np.split(courses, np.flatnonzero(np.diff(run)) + 1)
-    residual = courses - np.vstack([median_filter(part, (_WINDOW, 1), mode="mirror") for part in parts])
+    residual = courses.astype(np.float32) - _running_median(courses, run)
     # The median is often the frame's own value, so take the scale from higher up than the middle.
     return divide(residual, np.quantile(abs(residual), 0.75, axis=0) / 1.15)
 
@@ -23,22 +42,19 @@ def spike_frames(courses: Array, run: Array) -> Array:
     return np.median(z, axis=1) > 2.2 + 3.5 / np.sqrt(z.shape[1]) + 4 / z.shape[1] ** 2
 
 
-def _stands_out(energy: Array, floor: float) -> Array:
-    typical = np.median(energy)
-    return energy > max(typical + 6 * MAD_TO_SD * np.median(abs(energy - typical)), 2 * typical, floor)
+def leaping_frames(Y: Array, run: Array, networks: int) -> Array:
+    """The frames in which the voxels of `Y` lie far from their running median, as when the head jerks.
 
-
-def high_residual_frames(residual: Array, run: Array, frame_energy: float) -> Array:
-    """The frames whose voxels hold, or jump by, far more than usual of what the networks do not explain.
-
-    `residual` is frames × voxels, and `frame_energy` is a typical frame's, networks included.
+    Where a few `networks` stand clear of all noise, their events would leap as far, so they are taken out first.
     """
-    energy, steps = lengths(residual) ** 2, lengths(np.diff(residual, axis=0)) ** 2
-    within = np.diff(run) == 0
-    flagged = _stands_out(energy, 0.25 * frame_energy)
-    # The step back from a spike is no second event.
-    flagged[1:] |= _stands_out(np.where(within, steps, np.median(steps)), 0.25 * frame_energy) & ~flagged[:-1]
-    return flagged
+    Y = Y[:, :: 1 + Y.shape[1] // _VOXELS]
+    floor = 0.5 * np.median(lengths(Y))
+    if networks:
+        F = principal_courses(Y, networks)[1].astype(Y.dtype)
+        Y = Y - F @ (F.T @ Y)
+    size = lengths(Y - _running_median(Y, run))
+    typical = np.median(size)
+    return size > max(typical + 5 * MAD_TO_SD * np.median(abs(size - typical)), 1.5 * typical, floor)
 
 
 def split_outliers(courses: Array, flagged: Array, run: Array) -> Array:

@@ -34,7 +34,7 @@ class Learned:
 
 @dataclass(frozen=True)
 class Default(CheckedSettings):
-    """TLSDL's default preset.
+    """TLSDL's default preset. It samples voxels and subjects in a fixed way, so `random_state` does not change it.
 
     smoothing_sigma : the width, in voxels, of the smoothing of the maps (not of the data); 0 for none. "auto" keeps
         as much of their fine detail as recurs between subjects.
@@ -47,30 +47,31 @@ class Default(CheckedSettings):
     smoothing_sigma: float | Literal["auto"] = setting("auto", most=100)
     threshold: float = setting(1.5, most=100)
     max_rounds: int = setting(12, most=100)
-    resamples: int = setting(2, least=0, most=100)
+    resamples: int = setting(4, least=0, most=100)
 
-    def learn(self, cohort: Cohort, K1: int, seed: int, signals_only: bool = False) -> Learned:
+    def learn(self, cohort: Cohort, K1: int, signals_only: bool = False) -> Learned:
         """Layers 1 and 2, on the sampled voxels."""
-        bands, automatic = SpatialBands.of(cohort, K1, seed, self.smoothing_sigma), self.smoothing_sigma == "auto"
-        basis, reduced = pool(ReducedCohort.of(cohort, bands, K1, signals_only), K1, seed, choose_weight=automatic)
+        bands, automatic = SpatialBands.of(cohort, K1, self.smoothing_sigma), self.smoothing_sigma == "auto"
+        basis, reduced = pool(ReducedCohort.of(cohort, bands, K1, signals_only), K1, choose_weight=automatic)
         if automatic and cohort.neighbours is None and bands.covers(cohort.n_voxels) and len(cohort.scans) > 1:
             reduced.free()
             neighbours = functional_neighbours(basis[:K1])
-            return self.learn(replace(cohort, neighbours=neighbours), K1, seed, signals_only)
+            return self.learn(replace(cohort, neighbours=neighbours), K1, signals_only)
         templates = None if cohort.templates is None else reduced.bands.downsample(cohort.templates)
         maps, history = first_maps(basis, K1, templates)
         unmixing = Convergence(history[-1] < 2e-2, history, "Lower K1, or add subjects.")
         return Learned(reduced, basis, unmixing, update_group(reduced, maps, K1, templates, self.max_rounds))
 
     def __call__(self, cohort: Cohort, K1: int, seed: int) -> Decomposition:
-        learned = self.learn(cohort, K1, seed)
+        learned = self.learn(cohort, K1)
         bands, fit = learned.cohort.bands, learned.group
-        scores = stability(learned.cohort, learned.basis, fit, self.resamples, seed)
+        scores = stability(learned.cohort, learned.basis, fit, self.resamples)
         learned.cohort.free()
         maps = group_maps(cohort, fit.subjects, len(fit.maps), bands)
         present = np.array([np.isin(np.arange(len(maps)), own.rows) for own in fit.subjects])
+        flagged = [subspace.flagged for subspace in learned.cohort.subspaces]
         shrinkage = Shrinkage.of(maps, replace(bands, neighbours=cohort.neighbours))
-        prior, regressions, variances = learn_prior(cohort, present, shrinkage)
+        prior, regressions, variances = learn_prior(cohort, present, flagged, shrinkage)
         subjects = list(zip(regressions, variances, _others(cohort.scans, fit)))
         return Decomposition(
             maps=sparsify(maps.copy(), bands, self.threshold, cap=0.33),

@@ -33,6 +33,21 @@ def smooth(maps: Array, neighbours: csr_array | None, sigma: float) -> Array:
     return values.T
 
 
+def noise_like(Y: Array, neighbours: csr_array | None) -> Array:
+    """White noise of Y's shape, blurred until neighbours are as alike as in `Y`."""
+    noise, sigma = np.random.default_rng(0).standard_normal(Y.shape[::-1], np.float32).T, 0.2
+    if neighbours is None:
+        return noise
+
+    def likeness(rows: Array) -> float:
+        return float(np.vdot(rows[:8].T, neighbours @ rows[:8].T) / np.square(rows[:8]).sum())
+
+    goal = likeness(Y[:: 1 + len(Y) // 8])
+    while likeness(smooth(noise[:8], neighbours, sigma)) < goal and sigma < 8:
+        sigma *= 1.1
+    return smooth(noise, neighbours, sigma)
+
+
 def functional_neighbours(basis: Array) -> csr_array:
     """Neighbours for voxels of unknown place: pairs that are among each other's nearest in `basis`'s leading rows."""
     from scipy.spatial import KDTree

@@ -1,4 +1,4 @@
-"""The task that each subject goes through once: read, clean, compress and store."""
+"""The task that each subject goes through once: read, clean, weigh and store."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +11,16 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 from tlsdl.compute.arrays import Array
+from tlsdl.compute.spectra import independent_frames
 from tlsdl.compute.store import Cache
 from tlsdl.compute.workers import checkpoint
 from tlsdl.errors import InputError
 from tlsdl.inputs.corruption import corrupt_frames, sampled_voxels
 from tlsdl.inputs.runs import Run
 from tlsdl.inputs.spaces import Space, Surface, Volume
+from tlsdl.layers.subspace.spectrum import Spectrum
 from tlsdl.preprocessing.cleaning import Cleaner, count_unsettled, make_cleaner, smooth
-from tlsdl.preprocessing.compression import compress
+from tlsdl.preprocessing.weighting import spaced_voxels, weigh_voxels
 from tlsdl.version import __version__
 
 _FEWEST_DOF = 2
@@ -107,15 +109,18 @@ def prepare_subject(
         if blur:
             smooth(part, usable, blur)
     checkpoint()
-    compressed, sizes = compress(Y, standardize), stored_sizes * abs(slopes)
-    compressed.dvars[starts] = 0
+    scale, sizes = weigh_voxels(Y, standardize), stored_sizes * abs(slopes)
+    sample = Y.take(spaced_voxels(scale), 1)
+    dvars = np.sqrt(np.square(np.diff(sample, axis=0, prepend=sample[:1])).mean(1, dtype=float))
+    dvars[starts] = 0
+    frequencies = independent_frames(sample[:, :: 1 + sample.shape[1] // 1000])
     broken = np.isnan(energies).any(0).sum()
     arrays = {
         "Y": Y,
-        "scale": (compressed.voxel_scale * np.median(sizes)).astype(np.float32),
-        "F": compressed.eigenvectors,
-        "power": compressed.eigenvalues,
-        "dvars": compressed.dvars,
+        "scale": (scale * np.median(sizes)).astype(np.float32),
+        "frequencies": np.array(frequencies),
+        "signals": np.array(Spectrum.of(sample, frequencies).signals),
+        "dvars": dvars,
         "unsettled": np.concatenate([np.arange(length) < count for length, count in zip(lengths, unsettled)]),
     }
     corrupt, checksums = np.concatenate([run.corrupt for run in runs]), np.array([run.checksum for run in runs])

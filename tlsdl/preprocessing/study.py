@@ -78,7 +78,7 @@ class Study:
     def prepare(
         self, workers: Workers, work_dir: str | PathLike[str] | None = None, K1: int = 0
     ) -> Iterator[list[Prepared]]:
-        """Read, clean and compress everyone. Scans' caches last for the block, or for good in `work_dir`.
+        """Read and clean everyone. Scans' caches last for the block, or for good in `work_dir`.
 
         `K1` only says how much room to check for.
         """
@@ -86,9 +86,9 @@ class Study:
         options = {name: self.cleaning[name] for name in ("smoothing_fwhm", "standardize")}
         keys = list(map(str, range(len(recipes)))) if work_dir is None else cache_keys(recipes, self.space, **options)
         lengths = [sum(int(recipe.kept.sum()) for recipe in own) for own in recipes]
-        cache_bytes = [4 * (n + 1) * self.space.size + 8 * n**2 for n in lengths]
+        cache_bytes = [4 * (n + 1) * self.space.size for n in lengths]
         scratch_bytes = [4 * 6 * K1 * self.space.size] * len(recipes)
-        workers.item_bytes = max(cache_bytes) + 32 * max(lengths) ** 2  # The eigensolver's workspace.
+        workers.item_bytes = max(cache_bytes)
         if workers.client is None:
             largest = int(np.argmax(lengths))
             what = f"Subject {self.names[largest]!r}, with {lengths[largest]:,} frames of {self.space.size:,} voxels,"

@@ -8,7 +8,6 @@ import numpy as np
 from tlsdl.cohort import Cohort, Method
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import ConvergenceWarning
-from tlsdl.layers.subspace.spectrum import Spectrum
 from tlsdl.notes import Note, on_components, on_subjects
 from tlsdl.quality import measures
 from tlsdl.results.records import UNSTABLE_LEAD, ResultRecord
@@ -52,7 +51,7 @@ def check_stability(result: ResultRecord) -> None:
 def _check_networks(result: ResultRecord, cohort: Cohort) -> None:
     found, K1 = np.count_nonzero(result.components["prevalence"]), len(result.components)
     stable = (result.components["stability"] >= UNSTABLE).any()
-    if found and (stable or any(Spectrum.of(scan).signals for scan in cohort.scans)):
+    if found and (stable or any(scan.signals for scan in cohort.scans)):
         check_stability(result)
     else:
         sentence = "Nothing in these scans rises above their own noise: no component should be read as a network."

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from tlsdl.cohort import Cohort, Scan
-from tlsdl.compute.arrays import Array, divide, lengths, maps_for, unit
+from tlsdl.compute.arrays import Array, divide, lengths, unit
 from tlsdl.layers.group.subject_unmixing import SubjectFit
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subspace.bands import SpatialBands
@@ -25,9 +25,9 @@ def group_maps(cohort: Cohort, subjects: list[SubjectFit], K: int, bands: Spatia
 def _own_maps(subject: tuple[Scan, SubjectFit], K: int) -> tuple[Array, Array]:
     """The subject's maps times its weight, and that weight at each usable voxel."""
     scan, own = subject
-    courses = np.zeros((len(scan.run), K))
-    courses[:, own.rows] = own.courses / own.weight
-    return maps_for(scan.data, courses), own.weight * (scan.voxel_scale > 0)
+    filters = np.zeros((K, len(scan.run)), np.float32)
+    filters[own.rows] = own.weight * own.filters.T
+    return filters @ scan.data, np.float32(own.weight) * (scan.voxel_scale > 0)
 
 
 def denoise_maps(maps: Array, bands: SpatialBands) -> Array:

@@ -11,23 +11,23 @@ from tlsdl.layers.group.priors import from_templates, guides
 from tlsdl.layers.group.unmixing import purest_voxels, unmix, whitener
 from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.reduction import ReducedCohort, Subspace
-from tlsdl.layers.subspace.spectrum import noise_edge
+from tlsdl.layers.subspace.spectrum import ROUNDING, noise_edge
 
 POOLED_ROUNDING = 1e-10  # Sums over subjects are in float64, so far weaker directions count than in one scan.
 
 
 def covariance_product(subspace: Subspace, bands: SpatialBands, basis: Array, weighted: bool = True) -> Array:
-    """One subject's term of `basis` · Σ ZᵀZ."""
+    """One subject's term of `basis` · Σ ZᵀZ. Unweighted, it leaves out what lies before a clear gap."""
     Z = bands.blend(subspace.components.load())
-    Z = Z * subspace.weights if weighted else Z
+    Z = Z * subspace.weights if weighted else Z[subspace.spectrum.clear :]
     return (basis @ Z.T) @ Z
 
 
 def _pooled_product(cohort: ReducedCohort, basis: Array, weighted: bool = True) -> Array:
-    summed = np.zeros(basis.shape)  # In float64, so that the order of the subjects does not show.
-    for term in cohort.map(covariance_product, "Pooling subjects", basis=basis, weighted=weighted):
-        summed += term
-    return summed
+    # In float64, so that the order of the subjects does not show.
+    return sum(
+        cohort.map(covariance_product, "Pooling subjects", basis=basis, weighted=weighted), np.zeros(basis.shape)
+    )
 
 
 def _iterate(cohort: ReducedCohort, basis: Array, passes: int, weighted: bool = True) -> Array:
@@ -36,28 +36,30 @@ def _iterate(cohort: ReducedCohort, basis: Array, passes: int, weighted: bool = 
     return basis
 
 
-def pooled_signals(cohort: ReducedCohort, seed: int) -> Array:
-    """The directions (orthonormal rows) that stand above the noise of all scans together; at most 60.
+def pooled_spectrum(cohort: ReducedCohort) -> tuple[Array, Array]:
+    """The leading eigenvalues of all scans together, and the eigenvectors (rows) of those that stand above the noise.
 
     A weak network is lost among one scan's eigenvalues, the more so if its noise is slow, but adds up over people.
     """
     voxels = len(cohort.bands.voxels)
-    rank = min(sum(len(subspace.weights) for subspace in cohort.subspaces), voxels, 240)
-    start = np.random.default_rng(seed).standard_normal((3 * rank // 4 + 1, voxels), np.float32)
+    frames = sum(min(len(own.weights), own.scan.independent_frames) - own.spectrum.clear for own in cohort.subspaces)
+    if (rank := min(frames, voxels, 240)) < 2:
+        return np.ones(1), np.zeros((0, voxels), np.float32)
+    start = np.random.default_rng(0).standard_normal((3 * rank // 4 + 1, voxels), np.float32)
     basis = _iterate(cohort, start, 2, weighted=False)
     power, vectors = descending_eigh(_pooled_product(cohort, basis, weighted=False) @ basis.T)
-    floored = np.maximum(np.pad(power, (0, rank - len(power))), 1e-5 * power[0])
+    power = power[power > ROUNDING * power[0]]
     # Each scan's leading components hold more than their share of the smoothest noise.
-    edge = noise_edge(floored, steepness=1.4)
-    return vectors[:, : np.count_nonzero(floored > edge)].T.astype(np.float32) @ basis
+    edge = noise_edge(np.pad(power, (0, rank - len(start))) if len(power) == len(start) else power, steepness=1.4)
+    return power, vectors[:, : np.count_nonzero(power > edge)].T.astype(np.float32) @ basis
 
 
-def pool(cohort: ReducedCohort, K1: int, seed: int, choose_weight: bool) -> tuple[Array, ReducedCohort]:
+def pool(cohort: ReducedCohort, K1: int, choose_weight: bool) -> tuple[Array, ReducedCohort]:
     """About 2·K1 leading eigenvectors (rows) of Σ ZᵀZ, and the cohort with the weight that its detail deserves.
 
     Subspace iteration holds one subject at a time, and unlike incremental PCA does not depend on their order.
     """
-    basis = np.random.default_rng(seed).standard_normal((2 * K1 + 5, len(cohort.bands.voxels)), np.float32)
+    basis = np.random.default_rng(0).standard_normal((2 * K1 + 5, len(cohort.bands.voxels)), np.float32)
     basis = _iterate(cohort, basis, 2)
     if choose_weight and cohort.bands.sigma:
         cohort = replace(cohort, bands=replace(cohort.bands, detail_weight=_shared_detail(cohort, basis[:K1])))

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtri
 
-from tlsdl.compute.arrays import Array, divide, gram_inverse
+from tlsdl.compute.arrays import Array, divide, gram_inverse, orthonormal
+from tlsdl.layers.smoothing import noise_like
 from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.reduction import Subspace
-from tlsdl.layers.subspace.spectrum import Spectrum
 
-# Shares of the typical strength, which is a variance. Beyond a clear gap in a scan's spectrum, noise is likelier.
-_ABSENT, _ABSENT_BEYOND_A_GAP = 0.05, 0.4
+ABSENT, ABSENT_BEYOND_A_GAP = 0.05, 0.55  # Shares of a network's typical strength. Beyond a gap, noise is likelier.
+LIKE_NOISE = 1.25  # A scan of which the maps explain no more than this beside noise holds none of them.
+LEVEL = 1e-3  # Of the test that a strength is below that.
 
 
 @dataclass(frozen=True)
@@ -19,32 +21,42 @@ class Evidence:
     """What a subject's data hold in the span of the group's maps G.
 
     overlap : G ZᵀZ Gᵀ for each frame.
-    least, most : the number of directions in that span that stand above all noise, and that could hold a network.
+    least, most : the number of directions in that span that stand clear of all noise, and that could hold a network.
     """
 
     overlap: Array
     least: int
     most: int
     absent_below: float
+    frames: int
 
 
 def gather_evidence(subspace: Subspace, bands: SpatialBands, maps: Array) -> Evidence:
-    scan = subspace.scan
-    spectrum, frames, voxels = Spectrum.of(scan), len(scan.run), len(scan.voxel_scale)
+    scan, spectrum, K = subspace.scan, subspace.spectrum, len(maps)
     C = (bands.blend(subspace.components.load()) @ maps.T).astype(float)
-    energy = np.linalg.eigvalsh(C @ gram_inverse(maps @ maps.T) @ C.T) * voxels / len(bands.voxels)
-    # The largest eigenvalue of white noise in d dimensions grows as (√frames + √d)².
-    white = np.median(scan.eigenvalues) * (frames**0.5 + len(maps) ** 0.5) ** 2 / max(frames, voxels)
-    most = min(int(np.sum(energy > max(white, 1e-6 * energy.max()))), len(maps))
-    if most and energy[-most] < 3 * white:  # Networks that fade into the noise may go on below it.
-        most = min(len(maps), len(C))
-    least = min(int(np.sum(energy > 0.5 * spectrum.edge)), spectrum.signals)
-    absent_below = _ABSENT_BEYOND_A_GAP if 3 * spectrum.clear >= len(maps) else _ABSENT
-    return Evidence(C.T @ C / frames, min(max(least, spectrum.clear), most), most, absent_below)
+    overlap, frames, most = C.T @ C / len(scan.run), scan.independent_frames, K
+    variance = np.linalg.eigvals(gram_inverse(maps @ maps.T) @ overlap).real * len(scan.voxel_scale) / len(bands.voxels)
+    chance = (1 + (K / frames) ** 0.5) ** 2  # The largest variance that white noise has in K dimensions.
+    above = variance[variance > max(spectrum.white * chance, 1e-6 * variance.max())]
+    # Networks that fade into the noise may go on below it, and few frames hold few directions whatever was there.
+    if frames >= 2 * K and (above > 3 * spectrum.white * chance).all():
+        most = len(above)
+    if not spectrum.signals and _explained_beside_noise(scan.data, bands, maps) < LIKE_NOISE:
+        most = 0
+    absent_below = ABSENT_BEYOND_A_GAP if 3 * spectrum.clear >= K else ABSENT
+    return Evidence(overlap, min(spectrum.clear, most), most, absent_below, frames)
+
+
+def _explained_beside_noise(Y: Array, bands: SpatialBands, maps: Array) -> float:
+    """The share of `Y` that the maps explain, over their share of noise that is as smooth."""
+    Y, basis = Y[:: 1 + len(Y) // 64], orthonormal(maps)
+    noise = noise_like(Y, bands.neighbours) * Y.any(0)
+    own, chance = (np.square(bands.downsample(rows) @ basis.T).sum() / np.square(rows).sum() for rows in (Y, noise))
+    return float(divide(own, chance))
 
 
 def select(evidence: Evidence, gram: Array, typical: Array) -> tuple[Array, Array]:
-    """Drop maps one at a time, while there are too many or any is far weaker than its `typical` strength.
+    """Drop maps one at a time, while there are too many or any is surely far weaker than its `typical` strength.
 
     `gram` is G Gᵀ. A map's strength is the variance of its time course that no other's predicts. Returns which maps
     are present, and their strengths.
@@ -55,7 +67,9 @@ def select(evidence: Evidence, gram: Array, typical: Array) -> tuple[Array, Arra
     while len(rows):
         covariance = inverse @ evidence.overlap[rows][:, rows] @ inverse
         strengths = 1 / np.linalg.inv(covariance + 1e-7 * covariance.trace() * np.eye(len(rows))).diagonal()
-        weak = (strengths < evidence.absent_below * typical[rows]) | (len(rows) > evidence.most)
+        left = evidence.frames - len(rows)
+        surely = chdtri(left, 1 - LEVEL) / evidence.frames if left > 0 else 0
+        weak = (strengths < surely * evidence.absent_below * typical[rows]) | (len(rows) > evidence.most)
         if not weak.any() or len(rows) <= evidence.least:
             present[rows], own[rows] = True, strengths
             break

@@ -31,7 +31,7 @@ def _fit_subject(
     own, X = unmix_subject(subspace, bands, maps, np.flatnonzero(present[subspace.scan.index]), negativity, templates)
     rows, r = assign(X, maps) if own.dependence else (own.rows, np.diag(correlate(X, maps[own.rows])))
     signs = np.where(r < 0, np.float32(-1), np.float32(1))
-    return replace(own, rows=rows, courses=own.courses * signs), X * signs[:, None], abs(r)
+    return replace(own, rows=rows, courses=own.courses * signs, filters=own.filters * signs), X * signs[:, None], abs(r)
 
 
 def _round(

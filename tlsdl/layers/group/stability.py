@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tlsdl.cohort import Scan
 from tlsdl.compute.arrays import Array, correlate, divide, lengths, orthonormal
-from tlsdl.layers.group.pooling import POOLED_ROUNDING, covariance_product, first_maps, pooled_signals
+from tlsdl.layers.group.pooling import POOLED_ROUNDING, covariance_product, first_maps, pooled_spectrum
 from tlsdl.layers.group.refinement import GroupFit
-from tlsdl.layers.subspace.reduction import ReducedCohort
-from tlsdl.layers.subspace.spectrum import Spectrum
+from tlsdl.layers.subspace.reduction import ReducedCohort, Subspace
+
+ABOVE_NOISE = (0.35, 0.6)  # A component counts not at all, and fully, with these shares of it above the noise.
 
 
 def _relearned(summed: Array, maps: Array) -> Array:
@@ -24,24 +24,24 @@ def _relearned(summed: Array, maps: Array) -> Array:
     return matched
 
 
-def _above_noise(scan: Scan, courses: Array) -> Array:
+def _above_noise(subspace: Subspace, courses: Array) -> Array:
     """The share of each time course's variance that lies in principal components above the scan's noise."""
-    signals = scan.eigenvectors[:, : Spectrum.of(scan).signals]
+    signals = subspace.courses.load()[:, : subspace.spectrum.signals]
     return divide(((signals.T @ courses) ** 2).sum(0), (courses**2).sum(0))
 
 
-def agreement(cohort: ReducedCohort, basis: Array, fit: GroupFit, splits: int, seed: int) -> Array:
-    """The correlation of each map between random halves of the subjects.
+def agreement(cohort: ReducedCohort, basis: Array, fit: GroupFit, splits: int) -> Array:
+    """The correlation of each map between halves of the subjects.
 
     It is NaN for a network that no split finds in both halves, such as one person's own.
     """
     maps, M = fit.maps, len(cohort.subspaces)
     if M == 1 or not splits or not len(maps):
         return np.full(len(maps), np.nan)
-    # Ranking subjects by their data makes the halves independent of the order in which they were given.
-    ranks = np.argsort(np.argsort([subspace.scan.eigenvalues[0] for subspace in cohort.subspaces]))
-    sides = np.array([rng.permutation(M)[ranks] % 2 for rng in np.random.default_rng(seed).spawn(splits)])
-    sums = np.zeros((splits, 2, *basis.shape))
+    # Subjects are ranked by their data, not their order. Walsh functions of the rank give splits that overlap least.
+    ranks = np.argsort(np.argsort([subspace.weights[0, 0] for subspace in cohort.subspaces]))
+    sides = np.bitwise_count(ranks & np.arange(1, min(2 * splits, M + 1), 2)[:, None]) % 2
+    sums = np.zeros((len(sides), 2, *basis.shape))
     for own_sides, term in zip(sides.T, cohort.map(covariance_product, "Resampling subjects", basis=basis)):
         for pair, side in zip(sums, own_sides):
             pair[side] += term
@@ -55,18 +55,17 @@ def agreement(cohort: ReducedCohort, basis: Array, fit: GroupFit, splits: int, s
     return np.where(counted > 0, divide(total, counted), np.nan)
 
 
-def stability(cohort: ReducedCohort, basis: Array, fit: GroupFit, splits: int, seed: int) -> Array:
+def stability(cohort: ReducedCohort, basis: Array, fit: GroupFit, splits: int) -> Array:
     """`agreement`, discounted where noise could give it.
 
     Smooth noise also gives maps that recur. They rise above neither each scan's noise nor the cohort's, and score 0.
     """
     strength, having = np.zeros((2, len(fit.maps)))
     for subspace, own in zip(cohort.subspaces, fit.subjects):
-        strength[own.rows] += _above_noise(subspace.scan, own.courses)
+        strength[own.rows] += _above_noise(subspace, own.courses)
         having[own.rows] += 1
-    beyond_noise = np.minimum(divide(strength, having) / 0.3, 1)
-    recurring = agreement(cohort, basis, fit, splits, seed)
-    if ((beyond_noise < 1) & ~(recurring < 0.3)).any():  # Otherwise a pass over the cohort could change little.
-        share = lengths(fit.maps @ pooled_signals(cohort, seed).T) ** 2
-        beyond_noise = np.maximum(beyond_noise, np.interp(share, [0.4, 0.8], [0, 1]))
-    return np.where(np.isnan(recurring) & (beyond_noise < 0.1), 0, recurring * beyond_noise)
+    share, recurring = divide(strength, having), agreement(cohort, basis, fit, splits)
+    if ((share < ABOVE_NOISE[1]) & ~(recurring < 0.3)).any():  # Otherwise a pass over the cohort could change little.
+        share = np.maximum(share, lengths(fit.maps @ pooled_spectrum(cohort)[1].T) ** 2)
+    trust = np.interp(share, ABOVE_NOISE, (0, 1))
+    return np.where(np.isnan(recurring) & (share < 0.03), 0, recurring * trust)

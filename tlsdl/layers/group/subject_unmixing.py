@@ -21,13 +21,14 @@ class SubjectFit:
     """One subject's networks.
 
     rows : their places among the group's.
-    courses : frames × networks, for maps of length 1 in the bands.
+    courses, filters : frames × networks, for maps of length 1 in the bands. The filters take the data to the maps.
     noise : of the maps, relative to their size.
     dependence : how correlated the time courses still are; 0 if the maps were not unmixed.
     """
 
     rows: Array
     courses: Array
+    filters: Array
     noise: float
     dependence: float = 0.0
 
@@ -46,13 +47,16 @@ def unmix_subject(
     """
     scan = subspace.scan
     if not len(rows):
-        return SubjectFit(rows, np.zeros((len(scan.run), 0)), 1.0), maps[:0]
+        return SubjectFit(rows, *np.zeros((2, len(scan.run), 0)), noise=1.0), maps[:0]
     components = subspace.components.load()
-    Z, F = bands.blend(components), scan.eigenvectors[:, : components.shape[1]]
+    Z, F = bands.blend(components), subspace.courses.load()
     A = courses_for(Z, maps[rows])
-    B = (gram_inverse(A.T @ A) @ A.T).astype(np.float32)
-    kept = F[~spike_frames(F @ A, scan.run)]
-    X, noise, dependence = B @ Z, _split_half_noise(kept, A, (Z @ Z.T).astype(float)), 0.0
+    # As the networks use up a run's degrees of freedom, least squares gives mostly noise, so it turns into ridge.
+    gram, share = A.T @ A, min(len(rows) / scan.independent_frames, 1) ** 2
+    B = (gram_inverse((1 - share) * gram + share * np.diag(gram.diagonal())) @ A.T).astype(np.float32)
+    kept = F[~(subspace.flagged | spike_frames(F @ A, scan.run))]
+    noise = _split_half_noise(kept, A, (Z @ Z.T).astype(float)) if scan.independent_frames >= 4 * len(rows) else 1.0
+    X, dependence = B @ Z, 0.0
     if noise < _MOST_NOISE and 1 < len(X) == len(Q := whitener(X).astype(np.float32)):
         start = np.linalg.inv(Q.astype(float))
         X, A, B = Q @ X, A @ start, Q @ B
@@ -60,7 +64,7 @@ def unmix_subject(
         if templates is not None:
             anchors += guides(maps[rows], templates, X, doubt=15)
         # Short or noisy runs say less about the correlations between time courses.
-        trust = min(len(kept) / 300, 1) / (1 + (noise / 0.3) ** 4)
+        trust = min(scan.independent_frames / 300, 1) / (1 + (noise / 0.3) ** 4)
         penalties = [
             partial(near, anchors=anchors),
             partial(distinct_courses, gram=A.T @ (kept.T @ kept) @ A, weight=4 * trust),
@@ -69,13 +73,13 @@ def unmix_subject(
         fine = B @ components[1]
         if bands.detail_weight < 1 and (detail := _directions(fine)) is not None:
             gram = detail @ detail.T / detail.shape[1]
-            penalties.append(partial(sparse_detail, detail=detail, gram=gram, weight=10 * (1 - bands.detail_weight)))
+            penalties.append(partial(sparse_detail, detail=detail, gram=gram, weight=25 * (1 - bands.detail_weight)))
         sigma, slack = float(np.hypot(0.1, 0.7 * noise)), _slack(maps[rows], fine, bands.detail_weight)
         W, _ = unmix(X, unit(start, 1), sigma, negativity[rows], slack, penalties, tolerance=2e-2, max_iter=100)
-        X, A = W.astype(np.float32) @ X, A @ np.linalg.inv(W)
+        X, A, B = W.astype(np.float32) @ X, A @ np.linalg.inv(W), W @ B
         courses = (kept @ A).T
         dependence = float(np.log1p((np.triu(correlate(courses, courses), 1) / 0.12) ** 2).sum())
-    return SubjectFit(rows, F @ A * lengths(X), noise, dependence), unit(X, 1)
+    return SubjectFit(rows, F @ A * lengths(X), divide(F @ B.T, lengths(X)), noise, dependence), unit(X, 1)
 
 
 def _split_half_noise(F: Array, A: Array, gram: Array) -> float:
@@ -83,8 +87,6 @@ def _split_half_noise(F: Array, A: Array, gram: Array) -> float:
 
     What maps have in common does not count as signal.
     """
-    if len(F) < 4 * A.shape[1]:
-        return 1.0
     whole, early, late = (gram_inverse((f @ A).T @ (f @ A)) @ (f @ A).T @ f for f in (F, *np.array_split(F, 2)))
     noise = (early - late) @ gram @ (early - late).T / 4
     return float(np.sqrt(abs(np.trace(gram_inverse(whole @ gram @ whole.T) @ noise)) / len(whole)))

@@ -44,7 +44,7 @@ class SubjectModel:
         The raw outputs are a plain dual regression: the same for everyone, so that people can be compared.
         """
         Y, shrinkage, prior, bands = scan.data, self.shrinkage, self.prior, self.shrinkage.bands
-        present, flagged = start.present, start.weights == 0
+        present, flagged = start.present, start.flagged
         if not present.any():
             return Estimate(np.zeros_like(shrinkage.maps), start.courses, start.courses)
         spread = start.spread.load()

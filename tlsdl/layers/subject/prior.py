@@ -13,12 +13,14 @@ from tlsdl.layers.subject.shrinkage import Shrinkage
 INDEPENDENCE = 0.3  # The cohort's correlations between time courses are drawn this far toward 0.
 
 
-def learn_prior(cohort: Cohort, present: Array, shrinkage: Shrinkage) -> tuple[SubjectPrior, list[Regression], Array]:
+def learn_prior(
+    cohort: Cohort, present: Array, flagged: list[Array], shrinkage: Shrinkage
+) -> tuple[SubjectPrior, list[Regression], Array]:
     """The prior, and for each subject its regression and its maps' noise variances. Only sums over subjects are kept.
 
     `present` is subjects × K.
     """
-    regressions, mean, spread = _mean_maps(cohort, present, shrinkage)
+    regressions, mean, spread = _mean_maps(cohort, present, flagged, shrinkage)
     K, having = len(shrinkage.maps), present.sum(0)
     covariances = (regression.covariance for regression in regressions)
     summed = sum(divide(C, np.sqrt(np.outer(C.diagonal(), C.diagonal()))) for C in covariances)
@@ -57,12 +59,14 @@ def departure_moments(
     return stack, *shrinkage.moments(stack, beyond=orthonormal(shrinkage.maps.take(shrinkage.patch, 1)))
 
 
-def _mean_maps(cohort: Cohort, present: Array, shrinkage: Shrinkage) -> tuple[list[Regression], Array, Array]:
+def _mean_maps(
+    cohort: Cohort, present: Array, flagged: list[Array], shrinkage: Shrinkage
+) -> tuple[list[Regression], Array, Array]:
     """Everyone's regression, their mean maps (voxels × K), and each voxel's mean spread."""
     regressions, summed = [], np.zeros(shrinkage.places.shape, np.float32)
     spread, coverage = np.zeros((2, cohort.n_voxels), np.float32)
     task = partial(_regress, shrinkage=shrinkage)
-    for regression, departure in cohort.workers.map(task, list(zip(cohort.scans, present)), "Mean maps"):
+    for regression, departure in cohort.workers.map(task, list(zip(cohort.scans, present, flagged)), "Mean maps"):
         regressions.append(regression)
         summed += departure
         spread += (own := regression.spread.load())
@@ -71,9 +75,9 @@ def _mean_maps(cohort: Cohort, present: Array, shrinkage: Shrinkage) -> tuple[li
     return regressions, np.add(summed, shrinkage.maps.T, order="C"), divide(spread, coverage)
 
 
-def _regress(subject: tuple[Scan, Array], shrinkage: Shrinkage) -> tuple[Regression, Array]:
-    scan, present = subject
-    regression = Regression.of(scan, shrinkage.maps, present, shrinkage.bands)
+def _regress(subject: tuple[Scan, Array, Array], shrinkage: Shrinkage) -> tuple[Regression, Array]:
+    scan, present, flagged = subject
+    regression = Regression.of(scan, shrinkage.maps, present, flagged, shrinkage.bands)
     departure = regression.departures(regression.filters(np.eye(len(present)))[0], scan.data, shrinkage.maps.T)
     departure[scan.voxel_scale == 0] = 0
     return regression, departure

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tlsdl.cohort import Scan, StoredArray
-from tlsdl.compute.arrays import Array, divide, gram_inverse, lengths, maps_for
-from tlsdl.layers.outliers import high_residual_frames, spike_frames
+from tlsdl.compute.arrays import Array, divide, gram_inverse, lengths
+from tlsdl.layers.outliers import spike_frames
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subspace.bands import SpatialBands
 
@@ -36,25 +36,25 @@ def voxel_spread(scan: Scan, bands: SpatialBands) -> Array:
 
 @dataclass(frozen=True)
 class Regression:
-    """Time courses (frames × K, zeros for an absent network), and frames' weights, of sum 1 and 0 for an outlier."""
+    """Time courses (frames × K, zeros for an absent network), and frames' weights, of sum 1 and outliers."""
 
     courses: Array
     weights: Array
+    flagged: Array
     spread: StoredArray  # From `voxel_spread`.
 
     @classmethod
-    def of(cls, scan: Scan, maps: Array, present: Array, bands: SpatialBands) -> "Regression":
+    def of(cls, scan: Scan, maps: Array, present: Array, flagged: Array, bands: SpatialBands) -> "Regression":
         """Regress the sampled voxels on the group's `maps`, and weight each frame by the inverse of its residual."""
-        Y, maps = scan.data.take(bands.voxels, 1), maps.take(bands.voxels, 1)
+        Y, maps = bands.sample(scan.data), bands.sample(maps)
         size, spread = lengths(Y, 0), scan.store(voxel_spread(scan, bands))
         courses = time_courses(Y, maps, present, divide(size > 0, size ** (2 * SPREAD_POWER * bands.detail_weight)))
         if not present.any():
-            return cls(courses, np.full(len(Y), 1 / len(Y)), spread)
-        flagged, D = spike_frames(courses[:, present], scan.run) | scan.unsettled, courses.astype(np.float32)
+            return cls(courses, np.full(len(Y), 1 / len(Y)), flagged, spread)
+        flagged, D = flagged | spike_frames(courses[:, present], scan.run), courses.astype(np.float32)
         energy = float(np.median(lengths(Y) ** 2))
-        flagged |= high_residual_frames(Y - D @ maps_for(Y, courses * ~flagged[:, None]), scan.run, energy)
-        weights = ~flagged / (lengths(Y - D @ maps) ** 2 + RESIDUAL_FLOOR * energy)
-        return cls(courses, weights / weights.sum(dtype=float), spread)
+        weights = ~scan.unsettled / (lengths(Y - D @ maps) ** 2 + RESIDUAL_FLOOR * energy)
+        return cls(courses, weights / weights.sum(dtype=float), flagged, spread)
 
     @property
     def present(self) -> Array:

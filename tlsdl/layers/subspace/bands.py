@@ -29,11 +29,11 @@ class SpatialBands:
     detail_weight: float
 
     @classmethod
-    def of(cls, cohort: Cohort, K1: int, seed: int, sigma: float | str) -> "SpatialBands":
+    def of(cls, cohort: Cohort, K1: int, sigma: float | str) -> "SpatialBands":
         """A number for `sigma` drops all the detail. "auto" starts with half of it, until more is known."""
         size = max(10_000, 200 * K1)
         everything = cohort.n_voxels <= 2 * size
-        voxels = np.sort(np.random.default_rng(seed).permutation(cohort.n_voxels)[: None if everything else size])
+        voxels = np.sort(np.random.default_rng(0).permutation(cohort.n_voxels)[: None if everything else size])
         if cohort.neighbours is None:
             return cls(voxels, None, None, 0, 1)
         cells = None
@@ -73,10 +73,8 @@ class SpatialBands:
     def covers(self, n_voxels: int) -> bool:
         return len(self.voxels) == n_voxels
 
-    def project(self, courses: Array, Y: Array) -> Array:
-        """The bands of `courses.T @ Y`, in whichever order is less work."""
-        weights = courses.T.astype(np.float32)
-        return self.split(weights @ Y) if self.covers(Y.shape[1]) else weights @ self.split(Y)
+    def sample(self, maps: Array) -> Array:
+        return maps if self.covers(maps.shape[1]) else maps.take(self.voxels, 1)
 
 
 @kernel

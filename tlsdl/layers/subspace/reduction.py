@@ -8,33 +8,49 @@ from typing import Any
 import numpy as np
 
 from tlsdl.cohort import Cohort, Mapper, Scan, StoredArray, Value
-from tlsdl.compute.arrays import Array
+from tlsdl.compute.arrays import Array, principal_courses
+from tlsdl.layers.outliers import leaping_frames
 from tlsdl.layers.subspace.bands import SpatialBands
-from tlsdl.layers.subspace.spectrum import Spectrum
+from tlsdl.layers.subspace.spectrum import ROUNDING, Spectrum
+
+FLOORS = (1, 0.25)
 
 
 @dataclass(frozen=True)
 class Subspace:
-    """Z = FᵀY, for a scan's leading principal time courses F.
+    """Z = FᵀY, for a scan's leading principal time `courses` F, which are 0 in the `flagged` frames.
 
     components : 2 × rank × sampled voxels, the bands of Z.
     weights : rank × 1. They bring rows well above the noise to one length, so that weak networks count when pooled.
     """
 
     scan: Scan
+    spectrum: Spectrum
+    flagged: Array
+    courses: StoredArray
     components: StoredArray
     weights: Array
+
+    def free(self) -> None:
+        self.courses.free()
+        self.components.free()
 
 
 def reduce(scan: Scan, bands: SpatialBands, K1: int, signals_only: bool = False) -> Subspace:
     """Keep 3·K1 components, and all that stand above the noise; with `signals_only`, just those."""
-    spectrum = Spectrum.of(scan)
-    rank = max(spectrum.signals, 1) if signals_only else min(max(3 * K1, spectrum.signals), len(spectrum.power))
-    floor = max(1.5 * spectrum.after(rank), 0.4 * spectrum.after(K1))
-    weights = (spectrum.power[:rank] + floor) ** -0.5
-    weights[spectrum.clear or rank :] *= 0.15  # Not 0: what is noise in each scan may still add up in the pool.
-    components = scan.store(bands.project(scan.eigenvectors[:, :rank], scan.data))
-    return Subspace(scan, components, weights.astype(np.float32)[:, None])
+    split = None if bands.cells is None else bands.split(scan.data)
+    Y = bands.sample(scan.data) if split is None else split[0]
+    spectrum = Spectrum.of(Y, scan.independent_frames)
+    voxels = Y if split is None else split.sum(0)
+    flagged = scan.unsettled | leaping_frames(voxels, scan.run, spectrum.clear)
+    rank = max(spectrum.signals, 1) if signals_only else max(3 * K1, spectrum.signals)
+    power, F = principal_courses(Y * ~flagged[:, None] if flagged.any() else Y, max(rank, K1) + 1)
+    rank, beyond = min(rank, np.count_nonzero(power > ROUNDING * power[0])), np.pad(power, (0, rank + K1))
+    weights = (power[:rank] + max(FLOORS[0] * beyond[rank], FLOORS[1] * beyond[K1])) ** -0.5
+    weights[spectrum.clear or rank :] *= 0.1  # Not 0: what is noise in each scan may still add up in the pool.
+    F = F[:, :rank].astype(np.float32)
+    components = scan.store(bands.split(F.T @ scan.data) if split is None else F.T @ split)
+    return Subspace(scan, spectrum, flagged, scan.store(F), components, weights.astype(np.float32)[:, None])
 
 
 @dataclass(frozen=True)
@@ -56,4 +72,4 @@ class ReducedCohort:
 
     def free(self) -> None:
         for subspace in self.subspaces:
-            subspace.components.free()
+            subspace.free()

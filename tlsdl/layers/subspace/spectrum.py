@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tlsdl.cohort import Scan
-from tlsdl.compute.arrays import Array
+from tlsdl.compute.arrays import Array, unit
 
-_ROUNDING = 1e-5  # A float32 Gram matrix is noise below this share of its largest eigenvalue.
-_GAP = 1.8
+ROUNDING = 1e-6  # A float32 Gram matrix is noise below this share of its largest eigenvalue.
+MOST_FRAMES = 400
+GAP = (
+    28  # Neighbouring eigenvalues differ by more at low ranks and in few frames: a gap is 1 + this / √(rank · frames).
+)
 
 
 def noise_edge(power: Array, steepness: float = 1) -> float:
@@ -22,29 +24,30 @@ def noise_edge(power: Array, steepness: float = 1) -> float:
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The eigenvalues of Y Yᵀ that are more than rounding.
+    """What the eigenvalues of a scan's independent frames show.
 
-    edge : the most that the scan's own noise could reach, whatever its smoothness in space and time.
-    clear : how many eigenvalues lie before a gap with only noise beyond it; 0 without such a gap, as in real scans.
+    signals : how many stand above its own noise, whatever the noise's smoothness in space and time.
+    clear : how many lie before a gap with only noise beyond it; 0 without such a gap, as in real scans.
+    white : the share of the variance that lies in noise as strong as the median eigenvalue.
     """
 
-    power: Array
-    edge: float
+    signals: int
     clear: int
+    white: float
 
     @classmethod
-    def of(cls, scan: Scan) -> "Spectrum":
-        power = scan.eigenvalues[: min(scan.dof, np.count_nonzero(scan.voxel_scale))]
-        floored = np.maximum(power, _ROUNDING * power[0])
-        edge = noise_edge(floored)
-        gaps = np.flatnonzero(((floored[:-1] > _GAP * floored[1:]) & (floored[1:] < edge))[: len(power) // 4 + 1])
-        return cls(power[power > floored[0] * _ROUNDING], edge, int(gaps[-1]) + 1 if len(gaps) else 0)
-
-    @property
-    def signals(self) -> int:
-        """How many eigenvalues stand above the noise."""
-        return self.clear or int(np.count_nonzero(self.power > self.edge))
-
-    def after(self, rank: int) -> float:
-        """The largest eigenvalue that keeping `rank` of them leaves out."""
-        return float(self.power[rank]) if rank < len(self.power) else 0.0
+    def of(cls, Y: Array, independent: int) -> "Spectrum":
+        """`Y` is frames × some voxels. Frames are given one length, or a bright one would count as a signal."""
+        frames = unit(Y[np.linspace(0, len(Y) - 1, min(independent, MOST_FRAMES)).round().astype(int)], 1)
+        power = np.linalg.eigvalsh((frames @ frames.T).astype(float))[::-1][: np.count_nonzero(Y.any(0))]
+        power = np.maximum(power, floor := ROUNDING * power[0])
+        rank, n = np.count_nonzero(power > floor), len(power)
+        # Noise so smooth that it fades into rounding has no more dimensions than that. A sudden end is a gap.
+        edge = noise_edge(power if power[rank - 1] > 100 * floor and 4 * rank <= n else power[:rank])
+        signals, gaps = (
+            int(np.count_nonzero(power > edge)),
+            power[:-1] > (1 + GAP / np.sqrt(n * np.arange(1, n))) * power[1:],
+        )
+        ends = [end for end in np.flatnonzero(gaps[: n // 4 + 1]) + 1 if end >= signals > 0]
+        clear = int(ends[-1]) if ends else 0
+        return cls(clear or signals, clear, float(np.median(power) * len(frames) / power.sum()))
