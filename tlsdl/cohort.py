@@ -198,7 +198,7 @@ class Decomposition:
     convergence: dict[str, Convergence] = field(default_factory=dict)
     learned: dict[str, Any] = field(default_factory=dict)  # Settings chosen from the data, fit for JSON.
     stability: Array | None = None  # For each component: 0 is what noise reaches, 1 is exact agreement.
-    subject_prior: SubjectPrior | None = None  # For maps of length 1 whose longer tail is positive.
+    subject_prior: SubjectPrior | None = None  # For maps of length 1. With it, they keep their signs.
 
 
 class Method(Protocol):

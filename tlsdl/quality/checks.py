@@ -29,9 +29,9 @@ def check_fit(result: ResultRecord, cohort: Cohort, method: Method, misplaced: S
     check_scans(result)
     result.notes += on_subjects(
         "short-run",
-        "The atlas has more maps than {names} have independent frames. Their time courses and amplitudes are sound, "
-        "but their maps are the atlas's own, and their partial correlations mean nothing.",
-        (name for name, scan in zip(result.subjects.names, cohort.scans) if scan.dof <= len(result.components)),
+        "The networks outnumber the independent frames of {names}. Their maps are mostly the group's, their raw maps "
+        "are left out of statistics, and their partial correlations mean little.",
+        (subject.name for subject in result.subjects if not subject.residual_dof),
     )
     if not getattr(method, "guided", True) and (cohort.templates is not None or result.settings["temporal_priors"]):
         result.settings["temporal_priors"] = False

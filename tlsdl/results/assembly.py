@@ -33,7 +33,8 @@ def assemble(
     """
     K1 = settings["K1"]
     sparse, dense = (_padded(maps.astype(np.float32), K1) for maps in (decomposition.maps, decomposition.dense_maps))
-    signs = np.where((np.einsum("kv,kv,kv->k", dense, dense, dense) < 0) & (not fixed), -1, 1)
+    signed = fixed or decomposition.subject_prior is not None
+    signs = np.where((np.einsum("kv,kv,kv->k", dense, dense, dense) < 0) & (not signed), -1, 1)
     size = divide(signs.astype(np.float32), lengths(dense))[:, None]
     sparse, dense = sparse * size, dense * size
 

@@ -112,7 +112,7 @@ def record(scan: Scan, estimate: Callable[[Scan], Estimate], group: Reference) -
         sd=float(np.median((energy[scale > 0] / len(Y)) ** 0.5 * scale[scale > 0])),
         flagged=flagged,
         dvars=np.array(scan.dvars),
-        residual_dof=int(dof),
+        residual_dof=int(dof) if scan.independent_frames > present.sum() else 0,
         residual_correlation=correlation,
         residual_spectrum=spectrum.tolist(),
         residual_sd=stored(np.sqrt(residual / dof) * scale),

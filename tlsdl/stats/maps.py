@@ -50,6 +50,8 @@ def subject_z(result: ResultRecord, subject: Subject | int | str) -> ZMaps:
     """A subject's raw maps over their standard errors, as z. These allow for the noise's spectrum."""
     if not isinstance(subject, Subject):
         subject = result.subjects[subject]
+    if not subject.residual_dof:
+        raise InputError(f"{subject.name} has no z maps: the networks outnumber the scan's independent frames.")
     courses = usable_rows(subject, subject.raw_time_courses)
     pseudoinverse = (courses @ gram_inverse(courses.T @ courses))[subject.usable]
     power = band_power(pseudoinverse, *subject.frames[subject.usable][["run", "frame"]].to_numpy().T)
@@ -74,11 +76,13 @@ def group_z(result: ResultRecord, effects: Literal["random", "fixed"] = "random"
     if effects not in ("random", "fixed"):
         raise InputError(f'effects is "random" or "fixed", not {effects!r}.')
     factors = common_units(result, units)[1]
-    having = np.rint(result.components["prevalence"].to_numpy() * len(result.subjects))
+    having = np.sum([subject.present * (subject.residual_dof > 0) for subject in result.subjects], 0, float)
     pooled = (having < 2) | (effects == "fixed")
     total, squares = np.zeros((2, *result.group.maps.shape))
     dof, correlations = np.where(pooled, 0, having - 1), []
     for subject, factor in zip(result.subjects, factors):
+        if not subject.residual_dof:
+            continue
         correlations.append(subject.residual_correlation)
         if (own := pooled & subject.present).any():
             total[own] += subject_z(result, subject).z[own]

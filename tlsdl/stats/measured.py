@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tlsdl.compute.arrays import Array
-from tlsdl.results.records import ResultRecord
+from tlsdl.results.records import ResultRecord, Subject
 from tlsdl.stats.inference import Family
 from tlsdl.stats.networks import Units, amplitudes, common_units, connectivity
 from tlsdl.stats.task import Contrasts, task_glm
@@ -61,14 +61,15 @@ def measure_maps(result: ResultRecord, chosen: Array, whole_brain: bool | None, 
     if len(outside):
         weight = OUTSIDE_SHARE / (1 - OUTSIDE_SHARE) * max(len(inside), 1) / len(outside)
         families.append((range(len(inside), len(places)), min(weight, 1)))
-    maps = (_covered(subject.raw_maps).take(places) * factor for subject, factor in zip(result.subjects, factors))
+    maps = (_known(subject).take(places) * factor for subject, factor in zip(result.subjects, factors))
     labels = {"name": result.components["name"].to_numpy()[:, None]}
     return Measured(_spooled(maps, len(places)), places, within.shape, families, labels, unit)
 
 
-def _covered(maps: Array) -> Array:
-    """A voxel that a scan lacks is missing, not 0."""
-    return np.where(maps.any(0) | ~maps.any(), maps, np.nan)
+def _known(subject: Subject) -> Array:
+    """The raw maps. A voxel that the scan lacks is missing, not 0, as are all where the networks outnumber its frames."""
+    maps = subject.raw_maps
+    return np.where((maps.any(0) | ~maps.any()) & (subject.residual_dof > 0), maps, np.nan)
 
 
 def _spooled(rows: Iterable[Array], count: int) -> Array:

@@ -5,20 +5,21 @@ from functools import partial
 import numpy as np
 
 from tlsdl.cohort import Cohort, Scan
-from tlsdl.compute.arrays import Array, divide, lengths, unit
+from tlsdl.compute.arrays import Array, correlate, divide, lengths, unit
 from tlsdl.layers.group.subject_unmixing import SubjectFit
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subspace.bands import SpatialBands
 
 
 def group_maps(cohort: Cohort, subjects: list[SubjectFit], K: int, bands: SpatialBands) -> Array:
-    """The subjects' weighted mean, denoised. Each map has length 1, and its longer tail is positive."""
+    """The subjects' weighted mean, denoised. Each map has length 1, and its template's sign or a longer positive tail."""
     sums, coverage = np.zeros((K, cohort.n_voxels), np.float32), np.zeros(cohort.n_voxels, np.float32)
     for maps, weights in cohort.workers.map(partial(_own_maps, K=K), list(zip(cohort.scans, subjects)), "Group maps"):
         sums += maps
         coverage += weights
     maps = unit(denoise_maps(divide(sums, coverage), bands) * (coverage > 0), 1)
-    maps[np.einsum("kv,kv,kv->k", maps, maps, maps) < 0] *= -1
+    guided = cohort.templates is not None and correlate(maps, cohort.templates).max(1, initial=0) > 0.5
+    maps[np.einsum("kv,kv,kv->k", maps, maps, maps) < np.where(guided, -np.inf, 0)] *= -1
     return maps
 
 

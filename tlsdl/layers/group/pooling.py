@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from tlsdl.compute.arrays import Array, descending_eigh, divide, orthonormal
+from tlsdl.compute.arrays import Array, descending_eigh, divide, orthonormal, unit
 from tlsdl.layers.group.penalties import near
 from tlsdl.layers.group.priors import from_templates, guides
 from tlsdl.layers.group.unmixing import purest_voxels, unmix, whitener
@@ -95,5 +95,6 @@ def first_maps(
     W, history = solve(purest_voxels(Z))
     if templates is None:
         return W.astype(np.float32) @ Z, history
-    W, history = solve(W, penalties=[partial(near, anchors=guides(W @ Z, templates, Z))])
+    anchors = 4 * guides(W @ Z, templates, Z)
+    W, history = solve(unit(unit(anchors, 1) + 0.1 * unit(W, 1), 1), penalties=[partial(near, anchors=anchors)])
     return from_templates(W.astype(np.float32) @ Z, templates, basis), history

@@ -7,17 +7,15 @@ from tlsdl.compute.arrays import Array, correlate, unit
 
 
 def guides(maps: Array, templates: Array, Z: Array, doubt: float = 0) -> Array:
-    """Anchors for `penalties.near`, which draw each of `maps` toward the template that it resembles, if any.
+    """Anchors for `penalties.near`, which draw some of `maps` each toward the template that it is paired with.
 
     A template counts by the odds that it lies in the span of whitened `Z`, less `doubt`, so data overrule a wrong one.
     """
-    r = correlate(maps, templates)
-    rows, chosen = linear_sum_assignment(r, maximize=True)
+    rows, chosen = linear_sum_assignment(correlate(maps, templates), maximize=True)
     projections = unit(templates[chosen] @ Z.T, 1)
     inside = np.diag(correlate(projections @ Z, templates[chosen])) ** 2
-    weights = 0.5 * np.maximum(inside / (1.01 - inside) - doubt, 0) * (r[rows, chosen] > np.sqrt(0.75 * inside))
     anchors = np.zeros((len(maps), len(Z)))
-    anchors[rows] = projections * weights[:, None]
+    anchors[rows] = projections * np.maximum(inside / (1.01 - inside) - doubt, 0)[:, None]
     return anchors
 
 

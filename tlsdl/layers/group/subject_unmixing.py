@@ -62,7 +62,7 @@ def unmix_subject(
         X, A, B = Q @ X, A @ start, Q @ B
         anchors = unit(start, 1) * (0.1 + 50 * noise**2)
         if templates is not None:
-            anchors += guides(maps[rows], templates, X, doubt=15)
+            anchors += 0.5 * guides(maps[rows], templates, X, doubt=15)
         # Short or noisy runs say less about the correlations between time courses.
         trust = min(scan.independent_frames / 300, 1) / (1 + (noise / 0.3) ** 4)
         penalties = [

@@ -52,7 +52,7 @@ class SubjectModel:
         centre[:, ~present] = 0
         noise = prior.noise * divide(variances, prior.noise.sum((1, 2)))[:, None, None]
         gains = shrinkage.gains(prior.signal * present[:, None, None], noise, prior.subjects + 1)
-        remix = self._mixing_step(Y.take(bands.voxels, 1), centre[bands.voxels])
+        remix = self._mixing_step(Y.take(bands.voxels, 1), centre[bands.voxels], scan.independent_frames)
         cap = float(np.interp(bands.detail_weight, (0, 1), THRESHOLD_CAPS))
 
         fit = remix(start)
@@ -75,7 +75,7 @@ class SubjectModel:
         courses[:, present] = denoise((fit.courses - outliers)[:, present], moments, others, scan.regressors)
         return Estimate(maps, courses, outliers, flagged, time_courses(Y, shrinkage.maps, present, spread > 0))
 
-    def _mixing_step(self, Y: Array, centre: Array) -> Callable[[Regression], Regression]:
+    def _mixing_step(self, Y: Array, centre: Array, frames: int) -> Callable[[Regression], Regression]:
         """D A and A⁻¹ X fit the data equally for any A, so the prior must choose. `Y` and `centre` are on the sample.
 
         People hardly differ in a network's background. Whatever of another map shows there belongs in the time courses.
@@ -88,6 +88,8 @@ class SubjectModel:
         pseudoinverse = centre @ gram_inverse(centre.T @ centre).astype(np.float32)
 
         def remix(fit: Regression) -> Regression:
+            if frames < 2 * fit.present.sum():  # Least squares would give mostly noise.
+                return fit
             courses, maps = fit.courses, (gram_inverse(fit.covariance) @ fit.weighted).astype(np.float32) @ Y
             scale = MIXING_CUTOFF * MAD_TO_SD * np.median(abs(maps - centre.T), axis=1, keepdims=True)
             for _ in range(MIXING_STEPS):
