@@ -7,10 +7,10 @@ from tlsdl.errors import ConvergenceWarning, InputError
 from tlsdl.version import __version__
 
 if TYPE_CHECKING:
-    from tlsdl.api import Result, apply, fit, load
+    from tlsdl.api import Result, apply, describe, fit, load
     from tlsdl.estimator import TLSDL
 
-__all__ = ["TLSDL", "ConvergenceWarning", "InputError", "Result", "__version__", "apply", "fit", "load"]
+__all__ = ["TLSDL", "ConvergenceWarning", "InputError", "Result", "__version__", "apply", "describe", "fit", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""`fit`, `apply`, `load`, and the `Result` that they return: the one place that knows every package below it."""
+"""`fit`, `apply`, `load`, their `Result`, and `describe`: the one place that knows every package below it."""
 
 from dataclasses import fields, replace
 from os import PathLike
@@ -13,11 +13,12 @@ from tlsdl.layers.fixed import Fixed
 from tlsdl.layers.preset import Default
 from tlsdl.pipeline import decompose
 from tlsdl.preprocessing.study import open_study
-from tlsdl.quality import checks, labelling
+from tlsdl.quality import checks, description, labelling
 from tlsdl.results import denoising, loading, saving
 from tlsdl.results.records import ResultRecord
 
 Auto = Literal["auto"]
+describe = description.describe
 
 
 class Result(ResultRecord):
@@ -31,13 +32,19 @@ class Result(ResultRecord):
         with saving.reserve(folder, overwrite, report) as destination:
             return saving.write_result(self, destination, self.report if report else None)
 
-    def report(self, path: str | PathLike[str] = "report.html") -> Path:
-        """Write one self-contained page on which to judge every network and scan."""
+    def report(self, path: str | PathLike[str] = "report.html", *, subjects: Any = None) -> Path:
+        """Write one self-contained page on which to judge every network and scan, and to mark noise.
+
+        `subjects` are the names, or positions from 0, of the people whose maps the page holds. By default they are
+        those with a warning and a spread of the others, as many as there is room for.
+        """
         from tlsdl.report import write_report
 
         if "noise_match" not in self.quality:  # Results in formats 1 and 2 were saved without these checks.
             checks.check_scans(self)
-        return write_report(self, path)
+        if not description.is_described(self):
+            description.describe_result(self)
+        return write_report(self, path, subjects)
 
     def transform(self, runs: Any, **options: Any) -> "Result":
         """These networks in new people, whose runs are cleaned as the fit's were. See `tlsdl.apply`."""
@@ -179,6 +186,7 @@ def apply(
         result.group = replace(model.group, time_courses=result.group.time_courses)
         result.components[["stability", "noise"]] = model.components[["stability", "noise"]]
         checks.check_stability(result)
+        description.describe_result(result, model)
         seen = {checksum for person in model.settings["inputs"] for checksum in person.get("checksums", ())}
         for person in result.settings["inputs"]:
             person["in_model"] = not seen.isdisjoint(person["checksums"])

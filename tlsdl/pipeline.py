@@ -1,4 +1,4 @@
-"""From checked runs to a result: preprocess, decompose, record, name and check."""
+"""From checked runs to a result: preprocess, decompose, record, name, check and describe."""
 
 from dataclasses import asdict, replace
 from os import PathLike
@@ -11,7 +11,7 @@ from tlsdl.errors import InputError
 from tlsdl.layers.counting import count_networks
 from tlsdl.layers.fixed import Fixed
 from tlsdl.preprocessing.study import Study
-from tlsdl.quality import checks, labelling
+from tlsdl.quality import checks, description, labelling
 from tlsdl.quality.placement import Placements
 from tlsdl.results.assembly import assemble
 from tlsdl.results.records import Group, ResultRecord
@@ -48,6 +48,8 @@ def decompose(
         if settings["temporal_priors"]:
             labelling.name_by_task(result)
         checks.check_fit(result, cohort, method, placements.misplaced(explained, fixed and model is None))
+    if model is None:  # Otherwise the components are the model's, and so is their description.
+        description.describe_result(result)
     return result
 
 

@@ -25,7 +25,7 @@ _COMMANDS: list[Any] = [
     results.denoise,
     statistics.stats,
     statistics.compare,
-    statistics.label,
+    results.label,
 ]
 _STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 

@@ -1,4 +1,4 @@
-"""The commands stats, compare and label."""
+"""The commands stats and compare."""
 
 import re
 from enum import StrEnum
@@ -119,21 +119,6 @@ def compare(
         write_comparisons(result, found, staging)
         write_comparison_page(result, found, staging)
     typer.echo(f"Wrote {destination.folder}. Open comparison.html there.")
-
-
-def label(
-    folder: Saved,
-    templates: Annotated[list[Path] | None, Option(help="An image of templates. May be repeated.")] = None,
-    task: Annotated[bool, Option(help="Try the conditions of the fit's events too.")] = True,
-) -> None:
-    """Name a saved fit's components after the templates and task conditions that they support."""
-    from tlsdl.results.layout import REPORT
-    from tlsdl.results.saving import counted_from_one
-
-    result = tlsdl.load(folder)
-    found = result.label(templates, task=task)
-    result.save(folder, overwrite=True, report=(folder / REPORT).exists())
-    typer.echo(counted_from_one(found).round(2).to_string(index=False))
 
 
 def _contrasts(texts: list[str] | None) -> dict[str, dict[str, float]] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tlsdl.quality.systems import order_by_system, system_of
 from tlsdl.results.records import ResultRecord
 
 if TYPE_CHECKING:
@@ -26,4 +27,11 @@ def literal(text: object) -> str:
 
 
 def name_of(result: ResultRecord, row: int) -> str:
-    return literal(result.components["name"].iloc[row])
+    """A component's name, and its system if it has one."""
+    component = result.components.iloc[row]
+    return literal(": ".join(filter(None, [component["name"], system_of(component)])))
+
+
+def found_rows(result: ResultRecord) -> list[int]:
+    """The components that anyone has, system by system."""
+    return [row for row in order_by_system(result.components) if result.components["prevalence"].iloc[row] > 0]

@@ -9,7 +9,7 @@ import numpy as np
 
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError
-from tlsdl.plotting.arguments import axes, literal, name_of
+from tlsdl.plotting.arguments import axes, found_rows, literal, name_of
 from tlsdl.plotting.colours import BLUE, CONDITIONS, CORRELATIONS, GREEN, GREY, VERMILION
 from tlsdl.quality import measures
 from tlsdl.results.records import ResultRecord, Subject
@@ -128,10 +128,10 @@ def plot_frames(result: ResultRecord, subject: int | str, *, ax: Axes | None = N
 
 
 def plot_connectivity(result: ResultRecord, kind: Kind = "full", *, ax: Axes | None = None) -> Axes:
-    """The subjects' mean "full" or "partial" correlation between networks."""
+    """The subjects' mean "full" or "partial" correlation between networks, ordered by system."""
     from matplotlib.colors import LinearSegmentedColormap
 
-    found = np.flatnonzero(result.components["prevalence"] > 0)
+    found = found_rows(result)
     if not len(found):
         raise InputError("There are no networks to draw.")
     matrix = measures.mean_correlation(connectivity(result, kind))[np.ix_(found, found)]
@@ -141,7 +141,7 @@ def plot_connectivity(result: ResultRecord, kind: Kind = "full", *, ax: Axes | N
     colours = LinearSegmentedColormap.from_list("correlation", CORRELATIONS).with_extremes(bad="#cccccc")
     ax.figure.colorbar(ax.imshow(matrix, colours, vmin=-limit, vmax=limit), ax=ax, label=f"Mean {kind} correlation")
     if len(found) <= _MOST_NAMES:
-        names = [name_of(result, row) for row in found.tolist()]
+        names = [name_of(result, row) for row in found]
         ax.set_xticks(range(len(found)), names, rotation=90, fontsize=7)
         ax.set_yticks(range(len(found)), names, fontsize=7)
     return ax

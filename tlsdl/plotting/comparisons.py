@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tlsdl.errors import InputError
-from tlsdl.plotting.arguments import axes, literal
+from tlsdl.plotting.arguments import axes, literal, name_of
 from tlsdl.plotting.colours import BLUE, CORRELATIONS, GREEN, ORANGE, PURPLE, SKY, VERMILION
 from tlsdl.plotting.maps import plot_map
+from tlsdl.quality.systems import order_by_system
 from tlsdl.results.records import ResultRecord
 from tlsdl.results.selection import component_row
 from tlsdl.stats.findings import LEVEL, Comparison
@@ -85,13 +86,13 @@ def _label(comparison: Comparison) -> str:
 def _edges(result: ResultRecord, comparison: Comparison, statistic: np.ndarray, symbol: str, ax: Axes | None) -> Axes:
     from matplotlib.colors import LinearSegmentedColormap
 
-    rows = np.flatnonzero(np.isfinite(statistic).any(1))
+    rows = [row for row in order_by_system(result.components) if np.isfinite(statistic[row]).any()]
     matrix, limit = statistic[np.ix_(rows, rows)], np.nanmax(abs(statistic), initial=1)
     ax = axes(ax, 4 + len(rows) / 8, 3 + len(rows) / 8)
     colours = LinearSegmentedColormap.from_list("statistic", CORRELATIONS).with_extremes(bad="#cccccc")
     ax.figure.colorbar(ax.imshow(matrix, colours, vmin=-limit, vmax=limit), ax=ax, label=symbol)
     ax.plot(*np.nonzero(comparison.p_fwe[np.ix_(rows, rows)] <= LEVEL), "*", color="white", markeredgecolor="black")
-    names = list(map(literal, result.components["name"].iloc[rows]))
+    names = [name_of(result, row) for row in rows]
     ax.set_xticks(range(len(rows)), names, rotation=90, fontsize=7)
     ax.set_yticks(range(len(rows)), names, fontsize=7)
     ax.set_title(literal(f"{comparison.measure.capitalize()}, {comparison.description}"))

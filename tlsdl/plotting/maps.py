@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from tlsdl.errors import InputError
-from tlsdl.plotting.arguments import axes, literal, name_of
+from tlsdl.plotting.arguments import axes, found_rows, literal, name_of
 from tlsdl.plotting.colours import map_scale
 from tlsdl.plotting.scenes import scene_of
 from tlsdl.plotting.views import Picture, compose, relative
@@ -68,9 +68,8 @@ def plot_maps(
     columns: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The group's networks at a glance (by default all that anyone has), each on its own colour scale."""
-    found = np.flatnonzero(result.components["prevalence"] > 0).tolist()
-    rows = found if components is None else component_rows(result, components)
+    """The group's networks at a glance (by default all that anyone has, by system), each on its own colour scale."""
+    rows = found_rows(result) if components is None else component_rows(result, components)
     if not rows:
         raise InputError("There are no networks to draw.")
     scene = scene_of(result.space)

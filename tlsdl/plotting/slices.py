@@ -13,10 +13,10 @@ from tlsdl.compute.arrays import Array
 from tlsdl.inputs.images import load
 from tlsdl.inputs.spaces import Volume
 from tlsdl.plotting.views import PLAIN, Rows, View
+from tlsdl.quality.atlas import is_in_mni
 
-_UNKNOWN, _MNI = 0, 4  # NIfTI's codes for a transform.
+_UNKNOWN = 0  # NIfTI's code for no transform.
 _MNI_BOX = ((-74, 74), (-108, 76), (-72, 84))
-_STANDARD_CORNERS = ((-126, -72), (-112, -70), (-112, -50), (-132, -78))  # Least y and z: FSL, SPM (two), fMRIPrep.
 _SIDES = (("P", "A"), ("L", "R"), ("L", "R"))
 _BRIGHTEST = 205  # Anatomy stays dimmer than a map's peak.
 
@@ -27,7 +27,7 @@ class Slices:
     def __init__(self, volume: Volume, columns: Array | None = None, longest: int = 200) -> None:
         self.columns = np.arange(volume.size) if columns is None else columns
         self.oriented = volume.code != _UNKNOWN
-        self.in_mni = _is_in_mni(volume)
+        self.in_mni = is_in_mni(volume)
         self._anatomy = _template() if self.in_mni else _own_anatomy(volume)
 
         turn = inv_ornt_aff(io_orientation(volume.affine), volume.mask.shape)
@@ -119,23 +119,3 @@ def _own_anatomy(volume: Volume) -> tuple[Array, Array] | None:
     if volume.background is None or not (bright := np.quantile(volume.background[volume.mask], 0.99)) > 0:
         return None
     return (_BRIGHTEST * np.clip(volume.background / bright, 0, 1)).astype(np.uint8), volume.affine
-
-
-def _is_in_mni(volume: Volume) -> bool:
-    """Many files in MNI space do not say so, so a mask that fills the template's brain counts too.
-
-    On one of the usual grids it may fit more loosely, as automatic masks do.
-    """
-    if volume.code == _UNKNOWN:
-        return False
-    greys, affine = _template()
-    sample = volume.voxels[:: max(volume.size // 20_000, 1)]
-    places = np.rint(apply_affine(np.linalg.solve(affine, volume.affine), sample)).astype(int)
-    inside = np.mean(greys[tuple(places.clip(0, np.array(greys.shape) - 1).T)] > 0)
-    mask_volume = volume.size * abs(np.linalg.det(volume.affine))
-    dice = 2 * inside * mask_volume / (mask_volume + 64 * np.count_nonzero(greys[::4, ::4, ::4]))
-    if volume.code == _MNI:
-        return bool(inside > 0.5 and mask_volume > 5000)  # Not a tiny grid with a copied header.
-    corner = apply_affine(volume.affine, list(product(*((0, length - 1) for length in volume.mask.shape)))).min(0)
-    on_standard_grid = (abs(corner[1:] - _STANDARD_CORNERS) <= 1).all(1).any()
-    return bool(dice > (0.7 if on_standard_grid else 0.88))

@@ -16,7 +16,9 @@ from tlsdl.compute.arrays import Array, correlate, divide, unit
 from tlsdl.errors import InputError, listing
 from tlsdl.inputs.spaces import Grid, Space
 from tlsdl.notes import as_note
+from tlsdl.quality.description import describe_result, is_described
 from tlsdl.results.records import ResultRecord
+from tlsdl.results.selection import noise_rows
 from tlsdl.stats.networks import usable_rows
 from tlsdl.stats.task import fit_design, has_task
 
@@ -26,15 +28,32 @@ _SPATIAL_LEVEL, _TEMPORAL_LEVEL = 0.05, 0.01
 _COPIES, _SAMPLE = 300, 3000
 
 
-def label(result: ResultRecord, templates: Any = None, *, task: bool = True) -> pd.DataFrame:
-    """Name a result's components in place, without moving them, and return `result.priors`.
+def label(result: ResultRecord, templates: Any = None, *, task: bool = True, noise: Any = None) -> pd.DataFrame:
+    """Name and mark a result's components in place, without moving them.
 
-    `templates` are what `tlsdl.fit` takes as `spatial_priors`. With `task`, the conditions of the fit's `events` are
-    tried too. Components that already have a name keep it.
+    Components that already have a name keep it. A result that an earlier release saved gains the systems and the
+    artefact scores.
+
+    Parameters
+    ----------
+    templates
+        What `tlsdl.fit` takes as `spatial_priors`.
+    task
+        Whether to try the conditions of the fit's `events` too.
+    noise
+        The components to mark as noise, in place of the present marks: rows (from 0) or names, "auto" for the likely
+        artefacts, "none", or the path of a marks file from the report.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `result.priors`.
     """
     task = task and has_task(result)
-    if templates is None and not task:
-        raise InputError("There is nothing to label with. Give templates, or fit with events.")
+    if not is_described(result):
+        describe_result(result)
+    if noise is not None:
+        result.components["noise"] = np.isin(np.arange(len(result.components)), noise_rows(result, noise))
     if templates is not None:
         _record(result, match_templates(result.group.dense_maps, *result.space.sample(templates), result.space))
     if task:

@@ -20,7 +20,7 @@ from tlsdl.plotting.views import View, compose, relative
 from tlsdl.quality import measures
 from tlsdl.report.encoding import figure, packed, rounded
 from tlsdl.report.methods import describe_methods, list_settings
-from tlsdl.report.summaries import TILE, TILES_ACROSS, SubjectSummary, Summariser, pack_courses
+from tlsdl.report.summaries import TILE, TILES_ACROSS, SubjectSummary, Summariser, pack_courses, subject_positions
 from tlsdl.results.records import ResultRecord
 from tlsdl.stats.networks import common_units
 from tlsdl.version import __version__
@@ -34,13 +34,13 @@ class _MapFigures(NamedTuple):
     place: Array | None  # Of the peak, in mm.
 
 
-def write_report(result: ResultRecord, path: str | PathLike[str]) -> Path:
+def write_report(result: ResultRecord, path: str | PathLike[str], subjects: Any = None) -> Path:
     """Write the page to `path`, or to report.html in it if it is a folder. An earlier file is replaced at once."""
     path = Path(path).expanduser()
     path = path / "report.html" if path.is_dir() else path
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} is not a web page, so the report will not replace it. Give a name ending in .html.")
-    page = _render(result)
+    page = _render(result, None if subjects is None else subject_positions(result, subjects))
     unfinished = path.with_name(f".tlsdl-{uuid4().hex}.html")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -67,11 +67,11 @@ def template(name: str) -> Template:
     return templates.get_template(name)
 
 
-def _render(result: ResultRecord) -> str:
+def _render(result: ResultRecord, chosen: list[int] | None) -> str:
     scene = scene_of(result.space)
     with Workers(result.settings.get("n_jobs")) as workers:
         figures = list(workers.map(partial(_draw_map, scene), result.group.maps, "Maps"))
-        summariser = Summariser(result, [drawn.key for drawn in figures])
+        summariser = Summariser(result, [drawn.key for drawn in figures], chosen)
         workers.item_bytes = 5 * result.group.maps.nbytes
         summaries = list(workers.map(summariser, range(len(result.subjects)), "Subjects"))
     networks = _network_table(result, summaries)

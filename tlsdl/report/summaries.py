@@ -1,12 +1,14 @@
 """Everything that the page needs from a subject, taken in one pass, and in a size that a large cohort can afford."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tlsdl.compute.arrays import Array
+from tlsdl.errors import InputError, listing
 from tlsdl.plotting.views import View, relative
 from tlsdl.quality import measures
 from tlsdl.report.encoding import image_uri, packed
@@ -41,12 +43,14 @@ class SubjectSummary:
 class Summariser:
     """Call it with a subject's position. `keys` has the view in which each network is compared between people."""
 
-    def __init__(self, result: ResultRecord, keys: list[View]) -> None:
+    def __init__(self, result: ResultRecord, keys: list[View], chosen: list[int] | None) -> None:
         self._subjects, self._group, self._raw = result.subjects, result.group, not has_own_courses(result)
         self._keys = [key.shrunk(TILE) for key in keys]
         quality = result.quality.reset_index(drop=True)
         self.with_courses = _choose(quality, MOST_COURSE_BYTES // (2 * len(keys) * quality["frames"].max()))
         self.with_maps = _choose(quality.loc[self.with_courses], min(MOST_TILES // len(keys), _MOST_SHEETS))
+        if chosen is not None:
+            self.with_maps, self.with_courses = chosen, sorted({*self.with_courses, *chosen})
         self._points = max(MOST_TRACE_POINTS // len(quality), 50)
 
     def __call__(self, index: int) -> SubjectSummary:
@@ -111,6 +115,19 @@ def _courses(subject: Subject) -> dict[str, Any]:
 
 def pack_courses(courses: Array) -> dict[str, Any]:
     return packed(courses.T, _LIMIT_SD)
+
+
+def subject_positions(result: ResultRecord, subjects: Any) -> list[int]:
+    """Where the subjects with these names, with or without sub-, or at these positions from 0 are in the result."""
+    names, positions = result.subjects.names, set()
+    known: dict[Any, int] = {name.removeprefix("sub-"): at for at, name in enumerate(names)}
+    known |= {f"sub-{name}": at for at, name in enumerate(names)} | {name: at for at, name in enumerate(names)}
+    known |= {at: at for at in range(len(names))}
+    for subject in [subjects] if isinstance(subjects, str | Integral) else subjects:
+        if subject not in known:
+            raise InputError(f"There is no subject {subject!r}. The names are {listing(names)}.")
+        positions.add(known[subject])
+    return sorted(positions)
 
 
 def _choose(quality: pd.DataFrame, room: int) -> list[int]:

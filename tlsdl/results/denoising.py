@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import warnings
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -17,14 +18,14 @@ from tlsdl.inputs.corruption import sampled_voxels
 from tlsdl.inputs.masking import require_one_space
 from tlsdl.inputs.naming import UNNAMED
 from tlsdl.inputs.runs import Run
-from tlsdl.inputs.sources import stem_of
+from tlsdl.inputs.sources import is_path, stem_of
 from tlsdl.inputs.subjects import open_run, open_subjects
 from tlsdl.inputs.timeline import find_timeline
 from tlsdl.preprocessing.preparation import checksum
 from tlsdl.results.destination import Destination, write_json
 from tlsdl.results.layout import subject_stems
 from tlsdl.results.records import ResultRecord, Subject
-from tlsdl.results.selection import component_rows
+from tlsdl.results.selection import noise_rows
 
 _COLUMNS_AT_ONCE = 4096
 _LEAST_AGREEMENT = 1 / 3  # A fitted run gives about 1, and another about 0.
@@ -34,7 +35,7 @@ Job = tuple[int, int, Run]  # A subject's position in the result, the number of 
 def denoise(
     result: ResultRecord,
     runs: Any = None,
-    components: Sequence[int | str] | None = None,
+    components: Sequence[int | str] | str | PathLike[str] | None = None,
     folder: str | PathLike[str] = "denoised",
     *,
     aggressive: bool = False,
@@ -49,7 +50,8 @@ def denoise(
     Means are kept, nothing else is cleaned, and dummy and censored frames are copied as they are.
 
     runs : by default the files that were fitted; or some of them; or copies or versions of them, as `fit` takes runs.
-    components : rows (from 0) or names; by default those marked in `result.components["noise"]`.
+    components : rows (from 0) or names, "auto" for those whose artefact score is above 0.5, or the path of a marks
+        file from the report; by default those marked in `result.components["noise"]`.
     """
     noise = _noise_rows(result, components)
     inputs = {person["name"]: person for person in result.settings["inputs"]}
@@ -140,15 +142,17 @@ def regress_out(frames: Array, mixing: Array, kept: Array, noise: Sequence[int],
         frames[kept, columns] = block - courses @ weights
 
 
-def _noise_rows(result: ResultRecord, components: Sequence[int | str] | None) -> list[int]:
-    marked = np.flatnonzero(result.components["noise"])
-    rows = set(component_rows(result, marked if components is None else components))
-    if not rows:
+def _noise_rows(result: ResultRecord, components: Any) -> list[int]:
+    """A choice that was made and came out empty, as "auto" may, must not stop a script that runs over many people."""
+    if rows := noise_rows(result, np.flatnonzero(result.components["noise"]) if components is None else components):
+        return rows
+    if components is None or (not is_path(components) and not len(components)):
         raise InputError(
-            "No component is marked as noise. List them (--noise 2,5 or components=), or set noise to true in "
-            "result.components or the saved group_networks.tsv."
+            "No component is marked as noise. List them (--noise 2,5 or components=), take the likely artefacts "
+            "(--noise auto), or set noise to true in result.components or the saved group_networks.tsv."
         )
-    return sorted(rows)
+    warnings.warn("That choice holds no component, so the runs are written unchanged.", stacklevel=3)
+    return []
 
 
 def _jobs(result: ResultRecord, recorded: dict[tuple[int, int], list[str]], runs: Any) -> list[Job]:

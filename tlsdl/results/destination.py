@@ -72,16 +72,21 @@ class Destination:
                 folder.rmdir()  # Succeeds only if nothing was written.
 
     @contextmanager
-    def staged(self, description: dict[str, Any]) -> Iterator[Path]:
-        """Yield an empty folder, whose files then replace the earlier output. `description` goes in the manifest."""
+    def staged(self, description: dict[str, Any], amend: bool = False) -> Iterator[Path]:
+        """Yield an empty folder, whose files then replace the earlier output. `description` goes in the manifest.
+
+        To `amend` is to replace only the files of the same names, and keep the rest of the earlier output.
+        """
         staging = self.folder / f"{_STAGING}{uuid4().hex}"
         try:
             staging.mkdir()
             yield staging
             files = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
-            write_json(staging / self._manifest, {**description, "files": files})
             self.require_free(files)
             earlier = [path.relative_to(self.folder).as_posix() for path in self.earlier]
+            kept = set(earlier) - {*files, self._manifest} if amend else set()
+            write_json(staging / self._manifest, {**description, "files": sorted({*files, *kept})})
+            earlier = [name for name in earlier if name not in kept]
             write_json(staging / _JOURNAL, {"remove": earlier})
             if earlier:
                 _flush(staging)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from hashlib import sha256
 from typing import Any, overload
 
+import numpy as np
 import pandas as pd
 
 from tlsdl.cohort import Convergence, SubjectPrior
@@ -145,7 +147,8 @@ class ResultRecord:
 
     space : where the voxels are; `space.to_image(maps)` gives an image.
     components : a row for each component: name, variance (its mean share of a subject's), stability (NaN where it
-        was not measured), prevalence (the share of subjects who have it), and noise (False until you mark it).
+        was not measured), prevalence (the share of subjects who have it), noise (False until you mark it), and
+        what `tlsdl.describe` gives: system, system_detail, artefact and artefact_reason.
     quality : a row for each subject: name, frames, censored, outliers, variance_explained (by the group's maps),
         baseline and sd (the median voxel's mean before cleaning and standard deviation after it, in the data's
         units), warning (why this scan stands out, or an empty string), and noise_match (whether it is noisy where the
@@ -164,6 +167,12 @@ class ResultRecord:
     settings: dict[str, Any]
     convergence: dict[str, Convergence]
     notes: list[str]
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two saves of one fit, however it is labelled, and different for two fits."""
+        numbers = (self.group.weighted_maps, self.quality["variance_explained"])
+        return sha256(b"".join(np.asarray(part, np.float32).tobytes() for part in numbers)).hexdigest()[:16]
 
     def reordered(self, rows: Array) -> ResultRecord:
         """With the networks in this order. Priors and notes, which point to rows, must be added afterwards."""

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from hashlib import sha256
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -52,14 +51,13 @@ def write_result(
 ) -> Path:
     """Write `result` into a folder from `reserve`, with the page that `report` writes."""
     names, group, space = [str(name) for name in result.components["name"]], result.group, result.space
-    stems, fingerprint = layout.subject_stems(result.subjects.names), _fingerprint(result)
+    stems, fingerprint = layout.subject_stems(result.subjects.names), result.fingerprint
     description: dict[str, Any] = {
         "format_version": layout.FORMAT_VERSION,
         "fingerprint": fingerprint,
         "versions": {"tlsdl": __version__, "python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},
         "settings": result.settings,
         "convergence": {step: asdict(outcome) for step, outcome in result.convergence.items()},
-        "notes": [{"text": note, **vars(as_note(note))} for note in result.notes],
         "subjects": [{"name": name, "stem": stem} for name, stem in zip(result.subjects.names, stems)],
     }
     statistics, manifest = destination.folder / "statistics", destination.folder / layout.MANIFEST
@@ -77,21 +75,12 @@ def write_result(
             parts: list[int | str] = [*range(len(stems)), *layout.GROUP_MAPS]
             list(workers.map(write_part, parts, "Saving"))
         description["space"] = space.save(folder)
-        # The numbers let someone sort this table in a spreadsheet while marking noise.
-        tables = {field: getattr(result, field).copy() for field in layout.RESULT_TABLES}
-        tables["components"].insert(0, "number", np.arange(1, len(names) + 1))
-        tables["priors"] = counted_from_one(result.priors)
-        types: dict[str, Any] = {f: write_table(folder / name, tables[f]) for f, name in layout.RESULT_TABLES.items()}
-        description["types"] = types
-        if group.time_courses is not None:
-            types["time_courses"] = write_matrix(folder / layout.GROUP_MIXING, group.time_courses, names)
-            description["order"] = order_check(group.time_courses)
+        write_tables(result, folder, description)
         if group.subject_prior is not None:
             moments = dict(vars(group.subject_prior))
             space.write_maps(moments.pop("template"), folder / layout.PRIOR_TEMPLATE, names)
             write_json(folder / layout.PRIOR_MOMENTS, {name: values.tolist() for name, values in moments.items()})
             description["subject_prior"] = True
-        description["priors"] = result.priors[["kind", "name"]].to_numpy().tolist()
         _describe_dataset(folder, result)
         failure = None
         try:
@@ -107,17 +96,36 @@ def write_result(
     return destination.folder
 
 
+def write_tables(result: ResultRecord, folder: Path, description: dict[str, Any]) -> None:
+    """The group's tables, and the parts of the manifest's `description` that labelling may change."""
+    tables = {field: getattr(result, field).copy() for field in layout.RESULT_TABLES}
+    # The numbers let someone sort this table in a spreadsheet while marking noise.
+    tables["components"].insert(0, "number", np.arange(1, len(result.components) + 1))
+    tables["priors"] = counted_from_one(result.priors)
+    types: dict[str, Any] = {f: write_table(folder / name, tables[f]) for f, name in layout.RESULT_TABLES.items()}
+    if (courses := result.group.time_courses) is not None:
+        types["time_courses"] = write_matrix(folder / layout.GROUP_MIXING, courses, map(str, result.components["name"]))
+        description["order"] = order_check(courses)
+    description["types"] = types
+    description["priors"] = result.priors[["kind", "name"]].to_numpy().tolist()
+    description["notes"] = [{"text": note, **vars(as_note(note))} for note in result.notes]
+
+
 def counted_from_one(priors: pd.DataFrame) -> pd.DataFrame:
     """`Result.priors` as files and the command line have it: with components' numbers, and none where unmatched."""
     return priors.assign(component=(priors["component"] + 1).astype("Int64").mask(priors["component"] < 0))
 
 
 def _write_subject(subject: Subject, stem: Path, space: Space, names: list[str], fingerprint: str) -> None:
-    for folder in reversed(stem.parents[:2]):  # Not parents=True, which would bring back an abandoned staging folder.
-        folder.mkdir(exist_ok=True)
+    write_subject_tables(subject, stem, names, fingerprint)
     for field, end in layout.SUBJECT_MAPS.items():
         maps = getattr(subject, field)
         space.write_maps(np.atleast_2d(maps), Path(f"{stem}_{end}"), names if maps.ndim == 2 else [field])
+
+
+def write_subject_tables(subject: Subject, stem: Path, names: list[str], fingerprint: str) -> None:
+    for folder in reversed(stem.parents[:2]):  # Not parents=True, which would bring back an abandoned staging folder.
+        folder.mkdir(exist_ok=True)
     types: dict[str, Any] = {}
     for field, end in layout.SUBJECT_MATRICES.items():
         if (values := getattr(subject, field)) is not None:
@@ -137,12 +145,6 @@ def _write_subject(subject: Subject, stem: Path, space: Space, names: list[str],
     about["order"] = {field: order_check(values) for field, values in unkeyed.items()}
     about["n_events"] = 0 if subject.events is None else len(subject.events)
     write_json(Path(f"{stem}_{layout.SUBJECT_ABOUT}"), {**about, "fingerprint": fingerprint, "types": types})
-
-
-def _fingerprint(result: ResultRecord) -> str:
-    """Equal for two saves of one fit, and different for two fits, so that a lazy reader never mixes them."""
-    numbers = (result.group.weighted_maps, result.quality["variance_explained"])
-    return sha256(b"".join(np.asarray(part, np.float32).tobytes() for part in numbers)).hexdigest()[:16]
 
 
 def _describe_dataset(folder: Path, result: ResultRecord) -> None:

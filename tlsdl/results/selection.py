@@ -1,10 +1,19 @@
 """Which components a user means."""
 
+import os
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError, listing
+from tlsdl.inputs.sources import is_path
+from tlsdl.results.marks import read_marks
 from tlsdl.results.records import ResultRecord
+
+LIKELY_ARTEFACT = 0.5
 
 
 def component_row(result: ResultRecord, component: Any, first: int = 0) -> int:
@@ -28,6 +37,44 @@ def component_rows(result: ResultRecord, components: Any) -> list[int]:
 
 def typed_rows(result: ResultRecord, values: list[str]) -> list[int]:
     """The same for an option's values, where numbers count from 1, and commas part all but a name that has one."""
+    return [component_row(result, word, first=1) for word in _words(result, values)]
+
+
+def noise_rows(result: ResultRecord, noise: Any, first: int = 0) -> list[int]:
+    """The rows meant by any of: components, "auto" (the likely artefacts), "none", and the paths of marks files."""
+    names, rows = list(result.components["name"]), set()
+    for each in [noise] if is_path(noise) or isinstance(noise, Integral) else noise:
+        if each in names or not is_path(each):
+            rows.add(component_row(result, each, first))
+        elif each == "auto":
+            if "artefact" not in result.components:
+                raise InputError("This result has no artefact scores yet. Add them by tlsdl label, or result.label().")
+            rows.update(np.flatnonzero(likely_artefacts(result.components)).tolist())
+        elif each != "none" and _is_file(each):
+            rows.update(read_marks(result, each))
+        elif each != "none":
+            rows.add(component_row(result, each, first))
+    return sorted(rows)
+
+
+def typed_noise(result: ResultRecord, values: list[str]) -> list[int]:
+    """The same for the values of --noise."""
+    words = [word for value in values for word in ([value] if _is_file(value) else _words(result, [value]))]
+    return noise_rows(result, words, first=1)
+
+
+def likely_artefacts(components: pd.DataFrame) -> Array:
+    """For each row, whether it is one. A result that an earlier release saved has none until it is labelled."""
+    return np.asarray(components.get("artefact", np.zeros(len(components))), float) > LIKELY_ARTEFACT
+
+
+def _words(result: ResultRecord, values: list[str]) -> list[int | str]:
     names = set(result.components["name"])
     words = [part.strip() for value in values for part in ([value] if value in names else value.split(","))]
-    return [component_row(result, int(word) if word.isdecimal() else word, first=1) for word in words if word]
+    return [int(word) if word.isdecimal() else word for word in words if word]
+
+
+def _is_file(word: Any) -> bool:
+    """A number is never a file's name, and a .json file is one even if it is missing, so that the error says so."""
+    text = os.path.expanduser(word)
+    return not text.isdecimal() and (os.path.isfile(text) or text.endswith(".json"))
