@@ -19,6 +19,7 @@ from benchmarks.markdown import markdown
 from benchmarks.real_scores import DATA
 from simulation.courses import hrf
 from tlsdl.compute.arrays import Array
+from tlsdl.inputs.images import load
 from tlsdl.inputs.spaces import Volume
 from tlsdl.quality import atlas
 from tlsdl.quality.description import describe_result
@@ -68,10 +69,10 @@ def real_scans(data: Path, name: str) -> Scans:
         with np.load(data / "faces/run.npz") as run:
             frames = (run["mean"] + run["steps"] * run["step_size"]).astype(np.float32)
             return Scans(Volume(run["mask"], run["affine"]), [frames])
-    mask = nib.load(data / "rest/mask.nii.gz")
+    mask = load(data / "rest/mask.nii.gz")
     space = Volume(mask.get_fdata() > 0, mask.affine)
     paths = sorted((data / "rest").glob("sub-*.nii.gz"))[:10]
-    return Scans(space, [nib.load(path).get_fdata(dtype=np.float32)[space.mask].T for path in paths])
+    return Scans(space, [load(path).get_fdata(dtype=np.float32)[space.mask].T for path in paths])
 
 
 def artefact_maps(scans: Scans, rng: np.random.Generator) -> Array:
@@ -173,7 +174,7 @@ def cost(folder: Path) -> str:
 
 def main(
     parts: Annotated[str, typer.Option(help="Any of published, aroma, planted, cost.")] = "published,aroma,planted",
-    first_seed: Annotated[int, typer.Option(help="Seeds below 100 were used to choose the limits.")] = 100,
+    first_seed: Annotated[int, typer.Option(help="Seeds below 200 served to choose the limits.")] = 200,
     trials: int = 8,
     data: Path = DATA,
     out: Annotated[Path, typer.Option(help="Holds the simulated cohort for cost.")] = Path("results/speed"),

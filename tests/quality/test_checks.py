@@ -36,7 +36,7 @@ def test_notes_are_strings_and_records_that_are_saved(faulty, tmp_path):
     assert loaded.notes == faulty.notes and records(loaded)[:2] == [("lost-frames", ["02"], []), ("motion", [], [1])]
     attention = re.search(r'id="attention".*?</section>', loaded.report(tmp_path).read_text(), re.S)[0]
     assert re.findall("<li>(.*)", attention) == loaded.notes
-    assert re.findall('href="(.*?)"', attention) == ["#subject-2", "#network-2"]
+    assert re.findall('href="(.*?)"', attention) == ["#subject-2", "#network-2", "#network-2"]
 
 
 def test_a_result_in_format_2_gets_the_checks_that_its_report_made(faulty, tmp_path):
@@ -47,7 +47,12 @@ def test_a_result_in_format_2_gets_the_checks_that_its_report_made(faulty, tmp_p
     loaded = tlsdl.load(tmp_path)
     assert loaded.notes == notes
     loaded.report(tmp_path)
-    assert records(loaded) == [("unstable", [], [0]), ("lost-frames", ["02"], []), ("motion", [], [1])]
+    assert records(loaded) == [
+        ("unstable", [], [0]),
+        ("lost-frames", ["02"], []),
+        ("motion", [], [1]),
+        ("artefacts", [], [1]),
+    ]
 
 
 def test_the_command_line_says_what_the_report_does(study, tlsdl_command, tmp_path):

@@ -1,6 +1,7 @@
 import warnings
 from dataclasses import replace
 
+import matplotlib.pyplot as plt
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -142,7 +143,7 @@ def test_the_pieces_of_a_movement_are_artefacts_and_opposed_networks_are_not():
     slope = np.gradient(gaussian_filter(1.0 * BRAIN, 1), axis=0) * BRAIN
     maps = np.stack([slope.clip(0), -slope.clip(None, 0), NETWORKS["default mode"], NETWORKS["dorsal attention"]], -1)
     courses = slow(200, 2)[:, [0, 0, 1, 1]] * [1, -1, 1, -1] + 0.2 * slow(200, 4, seed=1)
-    table = tlsdl.describe(image(maps / maps.max((0, 1, 2)) * BRAIN[..., None]), courses, 2.0)
+    table = tlsdl.describe(image(maps / maps.max((0, 1, 2)) * BRAIN[..., None]), courses, 2.0, mask=image(1.0 * BRAIN))
     assert list(table["artefact"] > 0.5) == [True, True, False, False]
     assert table["artefact_reason"][:2].str.startswith("motion: r = 0.9").all()
 
@@ -188,6 +189,7 @@ def test_a_result_is_described_and_drawn_by_system_and_keeps_its_rows(planted):
     names = ["component 5: visual (medial)", "component 4: default mode", "component 3: cerebellar", "component 2"]
     assert [label.get_text() for label in plotting.plot_connectivity(result).get_yticklabels()] == names
     assert [text.get_text() for text in plotting.plot_maps(result).texts if "component" in text.get_text()] == names
+    plt.close("all")
     result.components.loc[4, "system"] = "salience"
     assert system_of(result.components.loc[4]) == "salience"
     native = replace(result, space=Volume(BRAIN, np.diag([4, 4, 4, 1])))

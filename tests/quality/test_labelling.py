@@ -88,6 +88,7 @@ def test_shared_time_courses_do_not_make_chance_look_like_support():
     assert found["support"].abs().median() > 0.15 and found["supported"].sum() <= 2
 
 
-def test_nothing_to_label_with(planted_study):
-    with pytest.raises(tlsdl.InputError, match="nothing to label with"):
-        label(planted_study.result, task=False)
+def test_with_nothing_to_label_by_the_names_stay(planted_study):
+    before = planted_study.result.components.copy()
+    label(planted_study.result, task=False)
+    assert planted_study.result.components.equals(before)

@@ -31,6 +31,7 @@ def read_components(source: Any, mask: Any = None, mean_image: Any = None) -> tu
     if not parts:
         raise InputError("There are no maps. Give a 4-D image, or a list of images.")
     first, label = load(parts[0]), describe(parts[0], "The image of maps")
+    space: Space
     if isinstance(first, SpatialImage):
         space, maps, names = _volumes(source, first, label, mask, len(parts) == 1 and not isinstance(source, Mapping))
     else:

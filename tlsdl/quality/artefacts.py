@@ -33,7 +33,7 @@ SIGNS = {
     "brain edge": Sign("brain edge", 0.15, 0.8, "{:.0%} of the map on the brain's edge"),
     "ventricles": Sign("ventricles", 0.05, 0.35, "{:.0%} of the map in the ventricles", power=3),
     "white matter": Sign("white matter", 0.2, 0.55, "{:.0%} of the map in white matter"),
-    "veins": Sign("vessels", 0.1, 0.4, "{:.0%} of the map on the large veins"),
+    "veins": Sign("vessels", 0.12, 0.35, "{:.0%} of the map on the large veins"),
     "arteries": Sign("vessels", 0.1, 0.45, "{:.0%} of the map on the large arteries or the brainstem", power=3),
     "high frequencies": Sign("high frequencies", 0.3, 1.1, "fast power {:.2f}, where white noise has 1"),
     "recorded motion": Sign("motion", 0.1, 0.6, "r = {:.2f} with the recorded head motion"),
@@ -58,7 +58,8 @@ def _reason(measures: pd.Series, evidence: pd.Series, score: float) -> str:
     if evidence.empty:
         return "not judged, since nothing is known that would show an artefact"
     names = evidence.index[evidence >= evidence.max() / 2] if evidence.any() else evidence.index[:1]
-    names = sorted(names, key=lambda name: -evidence[name])
+    # Motion is a cause, and the edge only the place where it shows.
+    names = sorted(names, key=lambda name: (SIGNS[name].kind != "motion" or evidence[name] < 1, -evidence[name]))
     facts = "; ".join(SIGNS[name].wording.format(measures[name]) for name in names)
     return f"{SIGNS[names[0]].kind}: {facts}" if score > LIKELY_ARTEFACT else facts
 

@@ -51,5 +51,5 @@ def order_by_system(components: pd.DataFrame) -> list[int]:
     """The rows, system by system. Those of no system follow, then likely artefacts, then those that nobody has."""
     places = {system: place for place, system in enumerate(regions()["system"].unique())}
     systems = components["system"] if "system" in components else [None] * len(components)
-    keys = [places.get(system, len(places)) for system in systems], likely_artefacts(components)
-    return np.lexsort((*keys, components["prevalence"] == 0)).tolist()
+    ranks = np.array([places.get(system, len(places)) for system in systems])
+    return np.lexsort((ranks, likely_artefacts(components), components["prevalence"].to_numpy() == 0)).tolist()

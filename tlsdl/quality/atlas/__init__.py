@@ -16,7 +16,7 @@ from tlsdl.inputs.spaces import Cifti, Space, Surface, Volume
 
 TISSUES = ("ventricles", "white matter", "veins", "arteries")
 _FOLDER = Path(__file__).parent
-_UNKNOWN, _MNI = 0, 4  # NIfTI's codes for a transform.
+_UNKNOWN, _SCANNER, _MNI = 0, 1, 4  # NIfTI's codes for a transform.
 _STANDARD_CORNERS = ((-126, -72), (-112, -70), (-112, -50), (-132, -78))  # Least y and z: FSL, SPM (two), fMRIPrep.
 _FSLR_VERTICES = 32_492
 _STEP = 2.0  # The atlas's voxels, in mm.
@@ -67,9 +67,10 @@ def is_in_mni(volume: Volume) -> bool:
     dice = 2 * inside * mask_volume / (mask_volume + _STEP**3 * np.count_nonzero(brain))
     if volume.code == _MNI:
         return bool(inside > 0.5 and mask_volume > 5000)  # Not a tiny grid with a copied header.
-    corner = apply_affine(volume.affine, list(product(*((0, length - 1) for length in volume.mask.shape)))).min(0)
-    on_standard_grid = (abs(corner[1:] - _STANDARD_CORNERS) <= 1).all(1).any()
-    return bool(dice > 0.7 or inside > 0.85) if on_standard_grid else bool(dice > 0.88)
+    corners = apply_affine(volume.affine, list(product(*((0, length - 1) for length in volume.mask.shape))))
+    on_standard_grid = (abs(corners.min(0)[1:] - _STANDARD_CORNERS) <= 1).all(1).any()
+    is_part = inside > 0.85 and volume.code != _SCANNER
+    return bool(dice > 0.7 or is_part) if on_standard_grid else bool(dice > 0.88)
 
 
 def volume_anatomy(volume: Volume) -> Anatomy:
@@ -101,8 +102,9 @@ def find_displacement(volume: Volume, cores: csr_array) -> Array:
     columns = [row.indices[np.searchsorted(row.data.cumsum(), evenly)] for row in rows]
     places = apply_affine(volume.affine, volume.voxels[np.array(columns)])
     (grey, region, *_), systems = _volumes()[0], np.r_[0, pd.factorize(regions()["system"])[0]]
-    best, misses = np.zeros(3), []
-    for step in (0, 3 * _STEP, 2 * _STEP, _STEP, _STEP):  # Each round tries the neighbours of the best so far.
+    best = np.zeros(3)
+    misses: list[Array] = []
+    for step in (0, 6, 4, 2, 2, 1, 1):  # In mm. Each round tries the neighbours of the best so far.
         shifts = best + step * np.array(list(product((0, -1, 1), repeat=3)))
         cells = _cells(places + shifts[:, None, None]).reshape(-1, _POINTS)
         shares = _membership(systems[region[cells]], grey[cells] / 100, systems.max() + 1).toarray()
