@@ -145,6 +145,7 @@ def fit(
         )  # fmt: skip
         templates = None if spatial_priors is None else study.space.sample(spatial_priors)
         recorded = {"random_state": int(random_state), "n_jobs": n_jobs, "temporal_priors": temporal_priors is not None}
+        recorded["spatial_priors"] = templates is not None
         return Result(**vars(decompose(study, method, K1, templates, workers, work_dir, recorded)))
 
 
