@@ -10,6 +10,7 @@ from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError
 from tlsdl.layers.counting import count_networks
 from tlsdl.layers.fixed import Fixed
+from tlsdl.layers.preset import Default
 from tlsdl.preprocessing.study import Study
 from tlsdl.quality import checks, description, labelling
 from tlsdl.quality.placement import Placements
@@ -37,7 +38,7 @@ def decompose(
         if model is not None:
             sparse = model.weighted_maps * divide(model.maps, model.dense_maps)
             cohort = replace(cohort, subject_prior=model.subject_prior, sparse_templates=sparse)
-        count = K1 if fixed and K1 != "auto" else _count(cohort, study.names, K1, seed)
+        count = K1 if fixed and K1 != "auto" else _count(cohort, study.names, K1, method)
         decomposition = method(cohort, count, seed)
         settings = {"method": method.name, "K1": count, **settings, "method_settings": asdict(method)}
         settings["learned"] = decomposition.learned | ({"K1": count} if K1 == "auto" else {})
@@ -53,13 +54,15 @@ def decompose(
     return result
 
 
-def _count(cohort: Cohort, names: list[str], K1: int | Literal["auto"], seed: int) -> int:
-    shortest = min(cohort.scans, key=lambda scan: scan.dof)
-    most = min(shortest.dof, cohort.n_voxels) - 1
-    count = count_networks(cohort, min(most, _MOST_AUTOMATIC), seed) if K1 == "auto" else int(K1)
-    if count > most:
+def _count(cohort: Cohort, names: list[str], K1: int | Literal["auto"], method: Method) -> int:
+    """Every template gets a row. Only the default preset can give a scan more networks than it has frames."""
+    limiting = (max if isinstance(method, Default) else min)(cohort.scans, key=lambda scan: scan.dof)
+    most = min(limiting.dof, cohort.n_voxels) - 1
+    asked = count_networks(cohort, min(most, _MOST_AUTOMATIC)) if K1 == "auto" else int(K1)
+    if (count := max(asked, 0 if cohort.templates is None else len(cohort.templates))) > most:
         raise InputError(
-            f"These data hold at most {most} networks, not {count}: subject {names[shortest.index]} has "
-            f"{shortest.dof} independent frames after cleaning, on {cohort.n_voxels} voxels. Lower K1."
+            f"These data hold at most {most} networks, not {count}: subject {names[limiting.index]} has "
+            f"{limiting.dof} independent frames after cleaning, on {cohort.n_voxels} voxels. "
+            + ("Lower K1." if count == asked else "Give fewer templates, or use them as an atlas with apply.")
         )
     return count

@@ -54,7 +54,7 @@ def test_the_filter_keeps_clean_maps_erases_noise_and_smooths_between(seed):
 def test_contrasts_of_quarters_hold_as_much_noise_as_the_maps(seed):
     rng = np.random.default_rng(seed)
     weights = rng.uniform(0.5, 1, 120) * (rng.random(120) > 0.1)
-    regression = Regression(rng.standard_normal((120, 3)), weights / weights.sum(), spread=None)
+    regression = Regression(rng.standard_normal((120, 3)), weights / weights.sum(), weights == 0, spread=None)
     filters = regression.filters(np.eye(3))
     maps = rng.standard_normal((5000, 3)).astype(np.float32)
     Y = (regression.courses @ maps.T + rng.standard_normal((120, 5000))).astype(np.float32)

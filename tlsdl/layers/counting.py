@@ -12,7 +12,7 @@ TAIL, ABOVE_TAIL = 80, 5  # A pooled eigenvalue this many times the one at that 
 FEW_SCANS = 3  # So few may hold networks although their pooled spectrum shows none.
 
 
-def count_networks(cohort: Cohort, most: int, *_: int) -> int:
+def count_networks(cohort: Cohort, most: int) -> int:
     """From 1 to `most`: the networks before single scans' gaps, or those that the cohort shows together if more."""
     reduced = ReducedCohort.of(cohort, SpatialBands.of(cohort, most, "auto"), most)
     power, signals = pooled_spectrum(reduced)

@@ -58,7 +58,9 @@ class Default(CheckedSettings):
             neighbours = functional_neighbours(basis[:K1])
             return self.learn(replace(cohort, neighbours=neighbours), K1, signals_only)
         templates = None if cohort.templates is None else reduced.bands.downsample(cohort.templates)
-        maps, history = first_maps(basis, K1, templates)
+        # Where networks stand clear of the noise, a true template lies almost wholly in their span.
+        clear = np.median([subspace.spectrum.clear for subspace in reduced.subspaces])
+        maps, history = first_maps(basis, K1, templates, doubt=10 * (3 * clear >= K1))
         unmixing = Convergence(history[-1] < 2e-2, history, "Lower K1, or add subjects.")
         return Learned(reduced, basis, unmixing, update_group(reduced, maps, K1, templates, self.max_rounds))
 

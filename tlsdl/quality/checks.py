@@ -60,7 +60,10 @@ def _check_networks(result: ResultRecord, cohort: Cohort) -> None:
         sentence = f"The data hold {found} of the {K1} networks. The other rows are all zeros."
         result.notes.append(Note(sentence, "fewer-networks"))
     if (unsupported := result.priors["name"][~result.priors["supported"]]).size:
-        result.notes.append(Note(f"The data do not support these priors: {', '.join(unsupported)}.", "unsupported"))
+        sentence = f"The data do not support these priors: {', '.join(unsupported)}."
+        if (result.priors["kind"][unsupported.index] == "spatial").any():
+            sentence += " Such a template keeps its row and name, but the network there may be another."
+        result.notes.append(Note(sentence, "unsupported"))
 
 
 def _scan_warning(present: Array, explained: float, misplaced: str) -> str:

@@ -62,19 +62,17 @@ def label(result: ResultRecord, templates: Any = None, *, task: bool = True, noi
 
 
 def name_after_priors(result: ResultRecord, templates: Array, names: Sequence[str], fixed: bool) -> ResultRecord:
-    """The components of a `fixed` model are its templates. Otherwise those that support one come first, in its name."""
-    if fixed:
-        result.components["name"] = list(names)
-        return result
-    priors, numbers = (
-        match_templates(result.group.dense_maps, templates, names, result.space),
-        result.components["name"],
-    )
-    supported = priors[priors["supported"]]
-    order = np.array([*supported["component"], *numbers.index.difference(supported["component"])], int)
-    priors["component"] = np.where(priors["component"] >= 0, np.argsort(order)[priors["component"]], -1)
-    result = replace(result.reordered(order), priors=priors)
-    result.components["name"] = [*supported["name"], *numbers[len(supported) :]]
+    """Row k takes the name of template k, however well the data support it, so that studies agree row by row."""
+    if not fixed:
+        priors = match_templates(result.group.dense_maps, templates, names, result.space)
+        rows, paired = priors["component"].to_numpy(copy=True), priors["component"] >= 0
+        others = np.setdiff1d(result.components.index, rows)
+        empty = np.split(others, [len(others) - np.count_nonzero(~paired)])  # They come last.
+        rows[~paired], priors["component"] = empty[1], priors.index.where(paired, -1)
+        names = [*names, *result.components["name"][len(names) :]]
+        result = replace(result.reordered(np.r_[rows, empty[0]]), priors=priors)
+        result.components["support"] = priors["support"]
+    result.components["name"] = list(names)
     return result
 
 

@@ -51,7 +51,8 @@ def subject_z(result: ResultRecord, subject: Subject | int | str) -> ZMaps:
     if not isinstance(subject, Subject):
         subject = result.subjects[subject]
     if not subject.residual_dof:
-        raise InputError(f"{subject.name} has no z maps: the networks outnumber the scan's independent frames.")
+        warnings.warn(f"The networks outnumber the independent frames of {subject.name}, so z is 0.", stacklevel=2)
+        return ZMaps(np.zeros_like(result.group.maps), np.ones(len(subject.present)), None, result.space)
     courses = usable_rows(subject, subject.raw_time_courses)
     pseudoinverse = (courses @ gram_inverse(courses.T @ courses))[subject.usable]
     power = band_power(pseudoinverse, *subject.frames[subject.usable][["run", "frame"]].to_numpy().T)

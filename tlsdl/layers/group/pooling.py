@@ -87,7 +87,12 @@ def _shared_detail(cohort: ReducedCohort, basis: Array) -> float:
 
 
 def first_maps(
-    basis: Array, K1: int, templates: Array | None = None, tolerance: float = 1e-3, max_iter: int = 300
+    basis: Array,
+    K1: int,
+    templates: Array | None = None,
+    doubt: float = 0,
+    tolerance: float = 1e-3,
+    max_iter: int = 300,
 ) -> tuple[Array, list[float]]:
     """Unmix the pooled subspace's leading K1 rows, gently: their maps are blurred by the differences between people."""
     Z = whitener(basis[:K1]).astype(np.float32) @ basis[:K1]
@@ -95,6 +100,6 @@ def first_maps(
     W, history = solve(purest_voxels(Z))
     if templates is None:
         return W.astype(np.float32) @ Z, history
-    anchors = 4 * guides(W @ Z, templates, Z)
+    anchors = 4 * guides(W @ Z, templates, Z, doubt)
     W, history = solve(unit(unit(anchors, 1) + 0.1 * unit(W, 1), 1), penalties=[partial(near, anchors=anchors)])
     return from_templates(W.astype(np.float32) @ Z, templates, basis), history

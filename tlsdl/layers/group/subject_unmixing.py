@@ -13,7 +13,17 @@ from tlsdl.layers.outliers import spike_frames
 from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.reduction import Subspace
 
+NEGATIVITY = 4.0
 _MOST_NOISE = 0.6  # At this much noise the pull to the group leaves nothing to gain.
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Which of the group's maps to hold positive, the weight of sparse detail, and the spatial priors."""
+
+    positive: Array
+    detail: float
+    templates: Array | None
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class SubjectFit:
 
 
 def unmix_subject(
-    subspace: Subspace, bands: SpatialBands, maps: Array, rows: Array, negativity: Array, templates: Array | None
+    subspace: Subspace, bands: SpatialBands, maps: Array, rows: Array, terms: Terms
 ) -> tuple[SubjectFit, Array]:
     """Dual regression on these `rows` of the group's maps, then unmixing that stays the nearer the noisier that is.
 
@@ -61,8 +71,8 @@ def unmix_subject(
         start = np.linalg.inv(Q.astype(float))
         X, A, B = Q @ X, A @ start, Q @ B
         anchors = unit(start, 1) * (0.1 + 50 * noise**2)
-        if templates is not None:
-            anchors += 0.5 * guides(maps[rows], templates, X, doubt=15)
+        if terms.templates is not None:
+            anchors += 0.5 * guides(maps[rows], terms.templates, X, doubt=15)
         # Short or noisy runs say less about the correlations between time courses.
         trust = min(scan.independent_frames / 300, 1) / (1 + (noise / 0.3) ** 4)
         penalties = [
@@ -73,9 +83,13 @@ def unmix_subject(
         fine = B @ components[1]
         if bands.detail_weight < 1 and (detail := _directions(fine)) is not None:
             gram = detail @ detail.T / detail.shape[1]
-            penalties.append(partial(sparse_detail, detail=detail, gram=gram, weight=25 * (1 - bands.detail_weight)))
+            penalties.append(
+                partial(sparse_detail, detail=detail, gram=gram, weight=terms.detail * (1 - bands.detail_weight))
+            )
         sigma, slack = float(np.hypot(0.1, 0.7 * noise)), _slack(maps[rows], fine, bands.detail_weight)
-        W, _ = unmix(X, unit(start, 1), sigma, negativity[rows], slack, penalties, tolerance=2e-2, max_iter=100)
+        W, _ = unmix(
+            X, unit(start, 1), sigma, NEGATIVITY * terms.positive[rows], slack, penalties, tolerance=2e-2, max_iter=100
+        )
         X, A, B = W.astype(np.float32) @ X, A @ np.linalg.inv(W), W @ B
         courses = (kept @ A).T
         dependence = float(np.log1p((np.triu(correlate(courses, courses), 1) / 0.12) ** 2).sum())
