@@ -6,6 +6,7 @@ from tlsdl.compute.arrays import Array, divide, kernel, lengths, principal_cours
 
 _WINDOW = 11  # A running median this long sees through bursts of five frames.
 _VOXELS = 2000
+LEAP_SDS, LEAP_RATIO = 5, 1.75  # A leap exceeds the typical frame's by both.
 MAD_TO_SD = 1.4826
 
 
@@ -54,7 +55,7 @@ def leaping_frames(Y: Array, run: Array, networks: int) -> Array:
         Y = Y - F @ (F.T @ Y)
     size = lengths(Y - _running_median(Y, run))
     typical = np.median(size)
-    return size > max(typical + 5 * MAD_TO_SD * np.median(abs(size - typical)), 1.5 * typical, floor)
+    return size > max(typical + LEAP_SDS * MAD_TO_SD * np.median(abs(size - typical)), LEAP_RATIO * typical, floor)
 
 
 def split_outliers(courses: Array, flagged: Array, run: Array) -> Array:

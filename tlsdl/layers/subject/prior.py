@@ -10,7 +10,7 @@ from tlsdl.layers.group.maps import denoise_maps
 from tlsdl.layers.subject.regression import Regression
 from tlsdl.layers.subject.shrinkage import Shrinkage
 
-INDEPENDENCE = 0.3  # The cohort's correlations between time courses are drawn this far toward 0.
+INDEPENDENCE = 0.4  # The cohort's correlations between time courses are drawn this far toward 0.
 
 
 def learn_prior(

@@ -22,13 +22,13 @@ def time_courses(Y: Array, maps: Array, present: Array, voxel_weights: Array) ->
     return (weighted @ Y.T).T @ gram_inverse(weighted @ maps.T * np.outer(present, present))
 
 
-def voxel_spread(scan: Scan, bands: SpatialBands) -> Array:
+def voxel_spread(scan: Scan, flagged: Array, bands: SpatialBands) -> Array:
     """What a subject's maps are expected to scale with at each voxel; 0 if it is unusable.
 
     Where detail recurs between people, that is the voxel's standard deviation, which strong networks raise. Where it
     does not, the detail of the subject's voxel weights is chance, and is undone.
     """
-    scale, sd = scan.voxel_scale, lengths(scan.data, 0) / np.float32(len(scan.run) ** 0.5)
+    scale, sd = scan.voxel_scale, lengths(scan.data[~flagged], 0) / np.float32(len(scan.run) ** 0.5)
     blurred, coverage = smooth(np.array([scale, scale > 0], np.float32), bands.neighbours, bands.sigma)
     spread = sd**bands.detail_weight * divide(blurred, coverage * scale) ** (1 - bands.detail_weight)
     return spread**SPREAD_POWER * (scale > 0)
@@ -47,7 +47,7 @@ class Regression:
     def of(cls, scan: Scan, maps: Array, present: Array, flagged: Array, bands: SpatialBands) -> "Regression":
         """Regress the sampled voxels on the group's `maps`, and weight each frame by the inverse of its residual."""
         Y, maps = bands.sample(scan.data), bands.sample(maps)
-        size, spread = lengths(Y, 0), scan.store(voxel_spread(scan, bands))
+        size, spread = lengths(Y[~flagged], 0), scan.store(voxel_spread(scan, flagged, bands))
         courses = time_courses(Y, maps, present, divide(size > 0, size ** (2 * SPREAD_POWER * bands.detail_weight)))
         if not present.any():
             return cls(courses, np.full(len(Y), 1 / len(Y)), flagged, spread)

@@ -13,7 +13,7 @@ from tlsdl.layers.outliers import leaping_frames
 from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.spectrum import ROUNDING, Spectrum
 
-FLOORS = (1, 0.25)
+FLOORS = (1.5, 0.4)  # Of the first eigenvalue left out, and of the one after the K1-th: what weighting does not lift.
 
 
 @dataclass(frozen=True)
