@@ -1,6 +1,7 @@
 """The task that each subject goes through once: read, clean, weigh and store."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -80,14 +81,22 @@ class _CleanedRun(NamedTuple):
 
 
 def prepare_subject(
-    job: tuple[str, Sequence[Recipe]], space: Space, smoothing_fwhm: float | None, standardize: bool, store: Cache
+    job: tuple[str, Sequence[Recipe]],
+    space: Space,
+    smoothing_fwhm: float | None,
+    standardize: bool,
+    store: Cache,
+    spare: list[Array],
 ) -> None:
-    """Put a subject's `Scan.cache` and `ReadingLog` in the store under its key, unless they are there."""
+    """Put a subject's `Scan.cache` and `ReadingLog` in the store under its key, unless they are there.
+
+    Where the store is on disk, each task leaves its memory in `spare` for the next: fresh memory is slow to touch.
+    """
     key, recipes = job
     store.require_access()
     if store.holds_intact(key):
         return
-    Y = np.empty((sum(np.count_nonzero(recipe.kept) for recipe in recipes), space.size), np.float32)
+    Y = memory = _frames(sum(np.count_nonzero(recipe.kept) for recipe in recipes), space.size, spare)
     runs: list[_CleanedRun] = []
     for recipe in recipes:
         runs.append(_read_and_clean(recipe, space, Y[sum(run.length for run in runs) :]))
@@ -127,6 +136,16 @@ def prepare_subject(
     baseline = np.mean(np.median(means[:, usable], axis=1) * np.median(sizes) / sizes)
     log = ReadingLog(corrupt, checksums, sizes, baseline, broken, np.sum(~usable) - broken)
     store.add(key, arrays | log._asdict())
+    if store.folder is not None:
+        spare.append(memory)
+
+
+def _frames(count: int, size: int, spare: list[Array]) -> Array:
+    with suppress(IndexError):
+        if len(memory := spare.pop()) >= count:
+            return memory
+        del memory
+    return np.empty((count, size), np.float32)
 
 
 def _read_and_clean(recipe: Recipe, space: Space, Y: Array) -> _CleanedRun:

@@ -98,7 +98,7 @@ class Study:
         store = open_store(dict(zip(keys, cache_bytes)), scratch_bytes, work_dir, workers.client is not None)
         with store as (cache, scratch):
             task = partial(prepare_subject, space=self.space, store=cache, **options)
-            list(workers.map(task, list(zip(keys, recipes)), "Reading"))
+            list(workers.map(partial(task, spare=[]), list(zip(keys, recipes)), "Reading"))
             prepared = [self._prepared(at, cache[key], scratch[at], work_dir is None) for at, key in enumerate(keys)]
             for inputs, person in zip(self.inputs, prepared):
                 inputs["checksums"] = person.log.checksums.tolist()

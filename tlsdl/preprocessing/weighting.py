@@ -4,7 +4,7 @@ import numpy as np
 
 from tlsdl.compute.arrays import Array, descending_eigh, divide, lengths
 
-_SAMPLE = 8000
+_SAMPLE = 4000
 _STRETCH = 300  # Frames that share their principal components, so that the work is linear in frames.
 
 

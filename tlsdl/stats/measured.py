@@ -67,7 +67,7 @@ def measure_maps(result: ResultRecord, chosen: Array, whole_brain: bool | None, 
 
 
 def _known(subject: Subject) -> Array:
-    """The raw maps. A voxel that the scan lacks is missing, not 0, as are all where the networks outnumber its frames."""
+    """The raw maps. A voxel that the scan lacks is missing, not 0, as are all if the scan is too short."""
     maps = subject.raw_maps
     return np.where((maps.any(0) | ~maps.any()) & (subject.residual_dof > 0), maps, np.nan)
 

@@ -12,7 +12,7 @@ from tlsdl.layers.subspace.bands import SpatialBands
 
 
 def group_maps(cohort: Cohort, subjects: list[SubjectFit], K: int, bands: SpatialBands) -> Array:
-    """The subjects' weighted mean, denoised. Each map has length 1, and its template's sign or a longer positive tail."""
+    """The subjects' weighted mean, denoised. A map has length 1, and its template's sign or a longer upper tail."""
     sums, coverage = np.zeros((K, cohort.n_voxels), np.float32), np.zeros(cohort.n_voxels, np.float32)
     for maps, weights in cohort.workers.map(partial(_own_maps, K=K), list(zip(cohort.scans, subjects)), "Group maps"):
         sums += maps

@@ -15,7 +15,7 @@ ABOVE_NOISE = (0.35, 0.6)  # A component counts not at all, and fully, with thes
 
 def _relearned(summed: Array, maps: Array) -> Array:
     """One half's own maps, from a fresh start, in the rows of the cohort's `maps`."""
-    step = 1 + maps.shape[1] // 6000  # A score needs fewer voxels than a map.
+    step = 1 + maps.shape[1] // 4000  # A score needs fewer voxels than a map.
     summed, maps = summed[:, ::step], maps[:, ::step]
     found, _ = first_maps(orthonormal(summed, POOLED_ROUNDING), len(maps), tolerance=2e-2, max_iter=60)
     rows, chosen = linear_sum_assignment(abs(correlate(maps, found)), maximize=True)

@@ -17,7 +17,7 @@ from tlsdl.layers.group.maps import sparsify
 from tlsdl.layers.outliers import MAD_TO_SD, split_outliers
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subject.courses import denoise
-from tlsdl.layers.subject.regression import Regression, time_courses
+from tlsdl.layers.subject.regression import BLOCK, Regression, time_courses
 from tlsdl.layers.subject.shrinkage import HEIGHTS, Shrinkage
 from tlsdl.layers.subspace.bands import SpatialBands
 
@@ -52,7 +52,7 @@ class SubjectModel:
         centre[:, ~present] = 0
         noise = prior.noise * divide(variances, prior.noise.sum((1, 2)))[:, None, None]
         gains = shrinkage.gains(prior.signal * present[:, None, None], noise, prior.subjects + 1)
-        remix = self._mixing_step(Y.take(bands.voxels, 1), centre[bands.voxels], scan.independent_frames)
+        remix = self._mixing_step(bands.sample(Y), centre[bands.voxels], scan.independent_frames)
         cap = float(np.interp(bands.detail_weight, (0, 1), THRESHOLD_CAPS))
 
         fit = remix(start)
@@ -86,15 +86,19 @@ class SubjectModel:
         precision = 1 / np.einsum("kh,khv->kv", variance, self.shrinkage.hats(self.shrinkage.bands.voxels))
         weights = np.minimum(precision * variance[:, [HEIGHTS.index(0)]], 1)
         pseudoinverse = centre @ gram_inverse(centre.T @ centre).astype(np.float32)
+        expected = np.ascontiguousarray(centre.T)
 
         def remix(fit: Regression) -> Regression:
             if frames < 2 * fit.present.sum():  # Least squares would give mostly noise.
                 return fit
             courses, maps = fit.courses, (gram_inverse(fit.covariance) @ fit.weighted).astype(np.float32) @ Y
-            scale = MIXING_CUTOFF * MAD_TO_SD * np.median(abs(maps - centre.T), axis=1, keepdims=True)
+            scale = MIXING_CUTOFF * MAD_TO_SD * np.median(abs(maps - expected)[:, ::4], axis=1, keepdims=True)
             for _ in range(MIXING_STEPS):
-                departure = maps - centre.T
-                mixing = np.eye(len(maps)) + departure * weights / (1 + divide(departure, scale) ** 4) @ pseudoinverse
+                departure = maps - expected
+                mixing = (
+                    np.eye(len(maps))
+                    + departure * weights / (1 + np.square(divide(departure, scale) ** 2)) @ pseudoinverse
+                )
                 courses, maps = courses @ mixing * fit.present, np.linalg.pinv(mixing).astype(np.float32) @ maps
             return replace(fit, courses=courses)
 
@@ -107,9 +111,11 @@ def _silent_voxels(departure: Array, centre: Array, covariance: Array, response:
     Too little may be missing from any one map to stand out, so this is a likelihood ratio over all of them.
     `response` is what the regression makes of a true departure, K × K.
     """
-    expected = centre @ covariance.astype(np.float32)
-    energy = np.vecdot(expected, centre @ response.T.astype(np.float32)).clip(0)
-    excess = np.vecdot(expected, departure)
+    energy, excess = np.empty((2, len(centre)), np.float32)
+    for block in (slice(first, first + BLOCK) for first in range(0, len(centre), BLOCK)):
+        expected = centre[block] @ covariance.astype(np.float32)
+        energy[block] = np.vecdot(expected, centre[block] @ response.T.astype(np.float32)).clip(0)
+        excess[block] = np.vecdot(expected, departure[block])
     if not (known := energy > 0).any():
         return known
     variance = energy + WEAK_VOXEL * np.median(energy[known])

@@ -10,6 +10,7 @@ from tlsdl.layers.outliers import spike_frames
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subspace.bands import SpatialBands
 
+BLOCK = 2048  # Voxels whose maps stay in the processor's cache.
 PRIOR_FRAMES = 3  # The cohort's correlations between time courses count as this many independent frames a network.
 RESIDUAL_FLOOR = 1e-3  # Of a frame's energy. It keeps frames with next to no residual from taking over.
 SPREAD_POWER = 1  # Of `voxel_spread` in the expected maps; 0 leaves them the same for everyone.
@@ -28,7 +29,8 @@ def voxel_spread(scan: Scan, flagged: Array, bands: SpatialBands) -> Array:
     Where detail recurs between people, that is the voxel's standard deviation, which strong networks raise. Where it
     does not, the detail of the subject's voxel weights is chance, and is undone.
     """
-    scale, sd = scan.voxel_scale, lengths(scan.data[~flagged], 0) / np.float32(len(scan.run) ** 0.5)
+    scale, sd = scan.voxel_scale, lengths(scan.data, 0) ** 2 - lengths(scan.data[flagged], 0) ** 2
+    sd = np.sqrt(sd.clip(0) / np.count_nonzero(~flagged), dtype=np.float32)
     blurred, coverage = smooth(np.array([scale, scale > 0], np.float32), bands.neighbours, bands.sigma)
     spread = sd**bands.detail_weight * divide(blurred, coverage * scale) ** (1 - bands.detail_weight)
     return spread**SPREAD_POWER * (scale > 0)
@@ -85,6 +87,7 @@ class Regression:
 
     def departures(self, filters: Array, Y: Array, centre: Array) -> Array:
         """Voxels × filters: the maps that `filters` (rows) find in what `centre` (voxels × K) leaves of `Y`."""
-        maps = Y.T @ filters.T.astype(np.float32)
-        maps -= centre @ (filters @ self.courses).T.astype(np.float32)
+        maps, response = Y.T @ filters.T.astype(np.float32), (filters @ self.courses).T.astype(np.float32)
+        for first in range(0, len(maps), BLOCK):
+            maps[first : first + BLOCK] -= centre[first : first + BLOCK] @ response
         return maps

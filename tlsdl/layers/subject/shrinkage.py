@@ -1,6 +1,7 @@
 """A Wiener filter for maps, with a gain for each spatial band at each height of the group's map."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise, product
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,12 +9,13 @@ from scipy.sparse.csgraph import dijkstra
 
 from tlsdl.compute.arrays import Array, divide, gram_inverse, kernel, orthonormal
 from tlsdl.layers.smoothing import functional_neighbours, smooth
+from tlsdl.layers.subject.regression import BLOCK
 from tlsdl.layers.subspace.bands import SpatialBands
 
 HEIGHTS = (-1, 0, 0.15, 0.45, 1)  # Shares of a map's peak. Gains are linear between them, and vary most on the flanks.
 PEAK = 0.995  # The quantile that counts as a map's peak.
 NARROW = 0.6  # The width of the blur that splits the detail in two, beside that of the coarse band.
-LEARNING_VOXELS = 20_000  # A larger brain is learned from this many, around the maps' peaks.
+LEARNING_VOXELS = 10_000  # A larger brain is learned from this many, around the maps' peaks.
 BORROWED_VOXELS = 2000  # The other networks' moments count as this many voxels of one subject.
 RIDGE = 5e-3
 OUTLYING = 5.5  # A departure of this many standard deviations is not shrunk. It fades over the last third.
@@ -41,7 +43,9 @@ class Shrinkage:
         patch, neighbours = bands.voxels, bands.neighbours
         blurred = smooth(maps, neighbours, NARROW * bands.sigma).T
         heights = divide(blurred, np.quantile(abs(blurred[patch]), PEAK, axis=0))
-        places = np.interp(heights, HEIGHTS, range(len(HEIGHTS))).astype(np.float32, order="C")
+        places = np.zeros(heights.shape, np.float32)
+        for (low, high), first in product(pairwise(HEIGHTS), range(0, len(places), BLOCK)):
+            places[first : first + BLOCK] += ((heights[first : first + BLOCK] - low) / (high - low)).clip(0, 1)
         if neighbours is not None and bands.cells is not None:
             distance = dijkstra(neighbours, indices=heights.argmax(0)[maps.any(1)], min_only=True)
             patch = np.sort(np.argsort(distance, kind="stable")[:LEARNING_VOXELS])
@@ -64,7 +68,8 @@ class Shrinkage:
         `beyond` (orthonormal rows) counts.
         """
         hats, K = self.hats(self.patch), len(self.maps)
-        bands = np.diff([blur.T for blur in self._blurs(stack, self.patch_neighbours)], axis=0, prepend=np.float32(0))
+        wide, narrow, whole = self._blurs(stack, self.patch_neighbours)
+        bands = np.array([wide.T, (narrow - wide).T, (whole - narrow).T], order="C")
         products = np.empty((4 * K, *2 * [3 * len(HEIGHTS)]))
         for row in range(4 * K):
             features = (bands[:, row, None] * hats[row % K]).reshape(-1, len(self.patch))

@@ -79,6 +79,11 @@ class SpatialBands:
 
 @kernel
 def _cell_sums(maps: Array, cells: Array, sums: Array) -> None:
-    for row in range(len(maps)):
-        for v in range(len(cells)):
-            sums[row, cells[v]] += maps[row, v]
+    """Four rows go together, as a sum would otherwise wait for the one before it in the same cell."""
+    for first in range(0, len(maps), 4):
+        rows, totals = np.minimum(np.arange(first, first + 4), len(maps) - 1), np.zeros((sums.shape[1], 4), np.float32)
+        a, b, c, d = maps[rows[0]], maps[rows[1]], maps[rows[2]], maps[rows[3]]
+        for v, cell in enumerate(cells):
+            for column, value in enumerate((a[v], b[v], c[v], d[v])):
+                totals[cell, column] += value
+        sums[rows] = totals.T
