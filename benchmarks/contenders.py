@@ -33,10 +33,14 @@ def floor(runs: list[Path], mask: Path, K1: int, jobs: int, scratch: Path) -> No
         list(threads.map(gram, runs))
 
 
-def ours(runs: list[Path], mask: Path, K1: int, jobs: int, scratch: Path, **options: Any) -> Any:
+def ours(runs: list[Path], mask: Path, K1: Any, jobs: int, scratch: Path, **options: Any) -> Any:
     import tlsdl
 
-    return tlsdl.fit(runs, K1, mask=mask, n_jobs=jobs, **options)
+    return tlsdl.fit(runs, K1, mask=mask if runs[0].suffix == ".gz" else None, n_jobs=jobs, **options)
+
+
+def automatic(runs: list[Path], mask: Path, K1: int, jobs: int, scratch: Path) -> Any:
+    return ours(runs, mask, "auto", jobs, scratch)
 
 
 def command_line(runs: list[Path], mask: Path, K1: int, jobs: int, scratch: Path) -> None:
@@ -74,6 +78,7 @@ def peer(
 CONTENDERS: dict[str, Callable[..., Any]] = {
     "floor": floor,
     "default": ours,
+    "auto": automatic,
     "first-call": ours,
     "command-line": command_line,
     "dictlearning": partial(peer, name="dictlearning", processes=False),
@@ -86,7 +91,7 @@ CONTENDERS: dict[str, Callable[..., Any]] = {
 
 
 def main(contender: str, folder: str, K1: str, jobs: str, done: str) -> None:
-    runs, home = sorted(Path(folder).glob("sub-*.nii.gz")), Path(folder).parent
+    runs, home = sorted(Path(folder).glob("sub-*")), Path(folder).parent
     result = CONTENDERS[contender](runs, home / "mask.nii.gz", int(K1), int(jobs), Path(done).parent)
     # getrusage would also count what the parent held when it started this process.
     kilobytes = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
@@ -99,7 +104,9 @@ def main(contender: str, folder: str, K1: str, jobs: str, done: str) -> None:
 
         truth = np.load(home / "truth.npz")
         row["group r"] = match(truth["group"], result.group.maps)[1].mean()
-        row["subject r"] = np.mean([match(X, own.maps)[1] for X, own in zip(truth["subjects"], result.subjects)])
+        if len(runs) == len(result.subjects):
+            row["subject r"] = np.mean([match(X, own.maps)[1] for X, own in zip(truth["subjects"], result.subjects)])
+        row["K1"] = result.settings["K1"]
     print(json.dumps(row))
 
 

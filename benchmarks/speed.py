@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import psutil
@@ -20,6 +21,8 @@ import typer
 
 from benchmarks.contenders import CONTENDERS
 from simulation import simulate_volumes
+from tlsdl.inputs.spaces import Volume
+from tlsdl.inputs.subjects import open_run
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,11 @@ class Size:
     voxel_size: float
     sources: int
     copies: int = 1  # Each file is given this many times, under other names.
+    cifti_runs: int = 0  # Above 0, the files are CIFTI, and so many of them make one person.
 
 
 SEED = 2000
-Cohorts = Annotated[Path, typer.Option(help="Holds the simulated cohorts (5 GB), which later runs reuse.")]
+Cohorts = Annotated[Path, typer.Option(help="Holds the simulated cohorts (up to 20 GB), which later runs reuse.")]
 
 _HEADLINE = (
     "floor",
@@ -47,10 +51,13 @@ _SIZES = {
     "small": (Size(8, 279, 4, 40), _HEADLINE),
     "paper": (Size(8, 279, 2, 40), tuple(CONTENDERS)),
     "tenfold": (Size(8, 279, 2, 40, copies=10), ("floor", "default")),
+    "frames": (Size(8, 2790, 4, 40), ("default",)),
+    "voxels": (Size(8, 279, 1.857, 40), ("default",)),
+    "people": (Size(8, 279, 4, 40, copies=10), ("default",)),
+    "hcp": (Size(12, 1200, 2.745, 50, cifti_runs=4), ("default",)),
     "20": (Size(20, 120, 6, 20), ("default",)),
-    "200": (Size(200, 120, 6, 20), ("default",)),
+    "200": (Size(200, 120, 6, 20), ("default", "auto")),
     "1000": (Size(1000, 120, 8, 20), ("default",)),
-    "long": (Size(1, 1200, 2.745, 40), ("default",)),
 }
 
 
@@ -60,18 +67,37 @@ def prepare(size: Size, folder: Path, seed: int) -> Path:
         f"{value}" for value in (size.subjects, size.frames, size.voxel_size, size.sources, seed)
     )
     if not (folder / "truth.npz").exists():
-        settings = {name: value for name, value in asdict(size).items() if name != "copies"}
+        settings = {name: value for name, value in asdict(size).items() if name not in ("copies", "cifti_runs")}
         cohort = simulate_volumes(folder, **settings, seed=seed, keep_truth=2)
         np.savez(folder / "truth.npz", group=cohort.group.maps, subjects=[truth.maps for truth in cohort.subjects])
     runs = sorted(folder.glob("sub-*.nii.gz"))
     listed = folder / f"copies-{size.copies}"
     listed.mkdir(exist_ok=True)
     for number, run in enumerate(runs * size.copies):
-        if not (link := listed / f"sub-{number:04}_bold.nii.gz").exists():
+        if size.cifti_runs:
+            person, own = divmod(number, size.cifti_runs)
+            _write_cifti(run, folder / "mask.nii.gz", listed / f"sub-{person:04}_run-{own}_bold.dtseries.nii")
+        elif not (link := listed / f"sub-{number:04}_bold.nii.gz").exists():
             link.hardlink_to(run)
-    for run in runs:
+    for run in listed.iterdir():
         run.read_bytes()  # So that the first contender does not pay for the disk on behalf of the others.
     return listed
+
+
+def _write_cifti(run: Path, mask: Path, path: Path) -> None:
+    """The first voxels stand for the vertices of HCP's two hemispheres."""
+    if path.exists():
+        return
+    space = Volume(
+        np.asarray(nib.Nifti1Image.from_filename(mask).dataobj) > 0, nib.Nifti1Image.from_filename(mask).affine
+    )
+    frames = open_run(run).read(space)
+    left, right = (
+        nib.cifti2.BrainModelAxis.from_surface(np.arange(count), 32492, name)
+        for name, count in (("CortexLeft", 29696), ("CortexRight", 29716))
+    )
+    deep = nib.cifti2.BrainModelAxis.from_mask(space.mask, "Cerebellum", space.affine)[len(left) + len(right) :]
+    nib.Cifti2Image(frames, (nib.cifti2.SeriesAxis(0, 0.72, len(frames)), left + right + deep)).to_filename(path)
 
 
 def measure(contender: str, runs: Path, K1: int, jobs: int) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from tlsdl.errors import InputError
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+_BYTES_A_CORE = 1_500_000_000  # Larger tasks run fewer at a time, and BLAS gets the spare cores.
 _this_thread = threading.local()  # In a pool's thread, `abandoned` is the event of the map that it works for.
 
 
@@ -112,7 +113,7 @@ class Workers:
             apply()
 
     def _on_threads(self, task: Callable[[Item], Value], items: Iterator[Item]) -> Iterator[Value]:
-        fitting = max(self._memory // 2 // self.item_bytes, 1)
+        fitting = max(min(self._memory // 2, self.n_jobs * _BYTES_A_CORE) // self.item_bytes, 1)
         first = list(islice(items, min(self.n_jobs, fitting)))
         threads, items = len(first), chain(first, items)
         del first

@@ -32,7 +32,9 @@ def assemble(
     Components of a `fixed` model keep their order and signs.
     """
     K1 = settings["K1"]
-    sparse, dense = (_padded(maps.astype(np.float32, copy=False), K1) for maps in (decomposition.maps, decomposition.dense_maps))
+    sparse, dense = (
+        _padded(maps.astype(np.float32, copy=False), K1) for maps in (decomposition.maps, decomposition.dense_maps)
+    )
     signed = fixed or decomposition.subject_prior is not None
     signs = np.where((np.einsum("kv,kv,kv->k", dense, dense, dense) < 0) & (not signed), -1, 1)
     size = divide(signs.astype(np.float32), lengths(dense))[:, None]

@@ -5,10 +5,12 @@ from functools import partial
 import numpy as np
 
 from tlsdl.cohort import Cohort, Scan
-from tlsdl.compute.arrays import Array, correlate, divide, lengths, unit
+from tlsdl.compute.arrays import Array, correlate, divide, gram_inverse, lengths, unit
 from tlsdl.layers.group.subject_unmixing import SubjectFit
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subspace.bands import SpatialBands
+
+FAINT = 0.015  # Of a map's peak.
 
 
 def group_maps(cohort: Cohort, subjects: list[SubjectFit], K: int, bands: SpatialBands) -> Array:
@@ -17,10 +19,27 @@ def group_maps(cohort: Cohort, subjects: list[SubjectFit], K: int, bands: Spatia
     for maps, weights in cohort.workers.map(partial(_own_maps, K=K), list(zip(cohort.scans, subjects)), "Group maps"):
         sums += maps
         coverage += weights
-    maps = unit(denoise_maps(divide(sums, coverage), bands) * (coverage > 0), 1)
+    mean = divide(sums, coverage)
+    maps = unit(denoise_maps(_levelling(bands.sample(mean)) @ mean, bands) * (coverage > 0), 1)
     guided = cohort.templates is not None and correlate(maps, cohort.templates).max(1, initial=0) > 0.5
     maps[np.einsum("kv,kv,kv->k", maps, maps, maps) < np.where(guided, -np.inf, 0)] *= -1
     return maps
+
+
+def _levelling(maps: Array) -> Array:
+    """The mixing that clears each map's background of faint traces of the others, which a group test would find.
+
+    It is a regression over the voxels that are near 0, so a map without a flat background hardly changes.
+    """
+    mixing = np.eye(len(maps), dtype=np.float32)
+    for _ in range(2):
+        own = mixing @ maps
+        ridge = np.diag(lengths(own) ** 2) * 100 / min(own.shape[1], 10_000)
+        background = np.exp(-0.5 * divide(own, FAINT * abs(own).max(1, keepdims=True)) ** 2)
+        for k, weights in enumerate(background):
+            products, others = (own * weights) @ own.T + ridge, np.arange(len(own)) != k
+            mixing[k] -= gram_inverse(products[others][:, others]) @ products[others, k] @ mixing[others]
+    return mixing
 
 
 def _own_maps(subject: tuple[Scan, SubjectFit], K: int) -> tuple[Array, Array]:

@@ -113,7 +113,7 @@ def _slack(maps: Array, detail: Array, detail_weight: float) -> float:
     between time courses. Wide maps get none, as little else tells them apart.
     """
     occupancy = np.mean(abs(maps).mean(1) ** 2 / (maps**2).mean(1))
-    return float(np.median(detail.std(1)) * (1 + 3 * detail_weight) * max(1 - occupancy / 0.4, 0))
+    return float(np.median(detail.std(1)) * 3 * (1 + detail_weight) * max(1 - occupancy / 0.4, 0))
 
 
 def _directions(detail: Array) -> Array | None:

@@ -47,19 +47,22 @@ class SpatialBands:
         """The σ, in voxels, of the Gaussian that blurs as much as keeping only part of the detail does."""
         return float(self.sigma * np.sqrt(1 - self.detail_weight))
 
+    def sample(self, maps: Array) -> Array:
+        return maps if self.covers(maps.shape[1]) else maps.take(self.voxels, 1)
+
+    def coarse(self, maps: Array) -> Array:
+        """Maps × sampled voxels."""
+        if self.cells is None:
+            return self.sample(smooth(maps, self.neighbours, self.sigma))
+        counts, n = np.bincount(self.cells).astype(np.float32), len(self.voxels)
+        sums = np.empty((len(maps), len(counts)), np.float32)
+        _cell_sums(np.ascontiguousarray(maps), self.cells, sums)
+        return sums[:, :n] / counts[:n]  # One more cell may follow, of the voxels that no path leads to.
+
     def split(self, maps: Array) -> Array:
         """2 × maps × sampled voxels: the coarse band and the detail."""
-        bands = np.zeros((2, len(maps), len(self.voxels)), np.float32)
-        if self.cells is None:
-            bands[0] = smooth(maps, self.neighbours, self.sigma).take(self.voxels, 1)
-        else:
-            counts = np.bincount(self.cells).astype(np.float32)
-            sums = np.zeros((len(maps), len(counts)), np.float32)
-            _cell_sums(np.ascontiguousarray(maps), self.cells, sums)
-            n = len(self.voxels)  # One more cell may follow, of the voxels that no path leads to.
-            np.divide(sums[:, :n], counts[:n], out=bands[0])
-        np.subtract(maps.take(self.voxels, 1), bands[0], out=bands[1])
-        return bands
+        coarse = self.coarse(maps)
+        return np.array([coarse, self.sample(maps) - coarse], order="C")
 
     def blend(self, split: Array) -> Array:
         """The coarse band, plus the weighted detail."""
@@ -72,9 +75,6 @@ class SpatialBands:
 
     def covers(self, n_voxels: int) -> bool:
         return len(self.voxels) == n_voxels
-
-    def sample(self, maps: Array) -> Array:
-        return maps if self.covers(maps.shape[1]) else maps.take(self.voxels, 1)
 
 
 @kernel

@@ -38,10 +38,9 @@ class Subspace:
 
 def reduce(scan: Scan, bands: SpatialBands, K1: int, signals_only: bool = False) -> Subspace:
     """Keep 3·K1 components, and all that stand above the noise; with `signals_only`, just those."""
-    split = None if bands.cells is None else bands.split(scan.data)
-    Y = bands.sample(scan.data) if split is None else split[0]
+    voxels = bands.sample(scan.data)
+    Y = voxels if bands.cells is None else bands.coarse(scan.data)
     spectrum = Spectrum.of(Y, scan.independent_frames)
-    voxels = Y if split is None else split.sum(0)
     flagged = scan.unsettled | leaping_frames(voxels, scan.run, spectrum.clear)
     rank = max(spectrum.signals, 1) if signals_only else max(3 * K1, spectrum.signals)
     power, F = principal_courses(Y * ~flagged[:, None] if flagged.any() else Y, max(rank, K1) + 1)
@@ -49,7 +48,8 @@ def reduce(scan: Scan, bands: SpatialBands, K1: int, signals_only: bool = False)
     weights = (power[:rank] + max(FLOORS[0] * beyond[rank], FLOORS[1] * beyond[K1])) ** -0.5
     weights[spectrum.clear or rank :] *= 0.1  # Not 0: what is noise in each scan may still add up in the pool.
     F = F[:, :rank].astype(np.float32)
-    components = scan.store(bands.split(F.T @ scan.data) if split is None else F.T @ split)
+    Z, whole = F.T @ Y, bands.covers(scan.data.shape[1])
+    components = scan.store(bands.split(Z) if whole else np.array([Z, F.T @ voxels - Z]))
     return Subspace(scan, spectrum, flagged, scan.store(F), components, weights.astype(np.float32)[:, None])
 
 
