@@ -31,6 +31,7 @@ class Design:
     block_frames: int = 0  # Above 0, blocks of about this length replace the events.
     course_correlation: float = 0  # Between the first and second common sources, the third and fourth, and so on.
     negative_lobe: float = 0  # The depth of a negative lobe in every map, as a share of its peak.
+    crossed_lobe: float = 0  # The first two maps lose this much of their own transpose, which overlaps the others.
     voxel_noise: str | None = None  # gaussian, rician, autocorrelated or smooth.
     contrast_to_noise: float = 1
     background_subjects: int = 0  # How many subjects also have many weak sources.
@@ -57,6 +58,7 @@ SCENARIOS = {
     ),
     "bursts": Design(outlier_frames=(40, 41, 42, 110, 170, 171, 172, 173, 174, 250, 251, 252, 253)),
     "negative-lobes": Design(negative_lobe=0.5),
+    "crossed-lobes": Design(crossed_lobe=0.9),
     "double-k": Design(excess=2),
     "motion": Design(motion=True),
 }  # fmt: skip
@@ -141,6 +143,8 @@ def _map(design: Design, source: int, rng: np.random.Generator) -> np.ndarray:
         lobe[tuple(np.round(turn @ peak + design.side / 2 + (dy, dx)).astype(int))] = 1
         lobe = gaussian_filter(lobe, design.side / 50 * np.sqrt(design.rho) * 1.2)
         image = image - design.negative_lobe * lobe / lobe.max()
+    if source in design.common[:2]:
+        image = image - design.crossed_lobe * image.T
     return (image * disk(design.side)).ravel()
 
 

@@ -21,7 +21,7 @@ _regression = Regression.of
 
 def _even_weights(*arguments: Any) -> Regression:
     found = _regression(*arguments)
-    return replace(found, weights=(found.weights > 0) / np.count_nonzero(found.weights))
+    return replace(found, weights=~found.flagged / np.count_nonzero(~found.flagged))
 
 
 def _no_penalty(W: Array, **_: Any) -> tuple[float, Array, Array]:
@@ -51,6 +51,7 @@ STEPS: dict[str, tuple[str, Any] | None] = {
     "Unmixing each subject": ("group.subject_unmixing._MOST_NOISE", 0),
     "Its penalty on correlated time courses": ("group.subject_unmixing.distinct_courses", _no_penalty),
     "Its penalty on dense detail": ("group.subject_unmixing.sparse_detail", _no_penalty),
+    "Levelling the group's backgrounds": ("group.maps.FAINT", 1e-9),
     "Merging and splitting maps": ("group.matching.Clusters.revised", _no_revision),
     "Test for presence": (
         "group.refinement.find_present",

@@ -60,7 +60,7 @@ def test_an_atlas_with_more_labels_than_frames():
     result = tlsdl.apply(labels, [Y], standardize=False)
     means = (Y - Y.mean(0)).reshape(30, 50, 4).mean(2)
     np.testing.assert_allclose(result.subjects[0].raw_time_courses * result.subjects[0].amplitudes, means, atol=1e-4)
-    assert "more maps than" in " ".join(result.notes)
+    assert "short-run" in [note.kind for note in result.notes]
 
 
 def test_nilearns_surface_images():

@@ -20,7 +20,7 @@ from tlsdl.layers.subject.fitting import SubjectModel
 from tlsdl.layers.subject.prior import learn_prior
 from tlsdl.layers.subject.regression import Regression
 from tlsdl.layers.subject.shrinkage import Shrinkage
-from tlsdl.layers.subspace.bands import SpatialBands
+from tlsdl.layers.subspace.bands import BAND_SIGMA, SpatialBands
 from tlsdl.layers.subspace.reduction import ReducedCohort
 
 
@@ -52,11 +52,13 @@ class Default(CheckedSettings):
     def learn(self, cohort: Cohort, K1: int, signals_only: bool = False) -> Learned:
         """Layers 1 and 2, on the sampled voxels."""
         bands, automatic = SpatialBands.of(cohort, K1, self.smoothing_sigma), self.smoothing_sigma == "auto"
-        basis, reduced = pool(ReducedCohort.of(cohort, bands, K1, signals_only), K1, choose_weight=automatic)
+        basis, reduced = pool(ReducedCohort.of(cohort, bands, K1, signals_only), K1, automatic)
         if automatic and cohort.neighbours is None and bands.covers(cohort.n_voxels) and len(cohort.scans) > 1:
             reduced.free()
-            neighbours = functional_neighbours(basis[:K1])
-            return self.learn(replace(cohort, neighbours=neighbours), K1, signals_only)
+            bands = SpatialBands(
+                bands.voxels, None, functional_neighbours(basis[: max(3 * K1 // 4, 1)]), BAND_SIGMA, 0.5, False
+            )
+            basis, reduced = pool(ReducedCohort.of(cohort, bands, K1, signals_only), K1, automatic)
         templates = None if cohort.templates is None else reduced.bands.downsample(cohort.templates)
         # Where networks stand clear of the noise, a true template lies almost wholly in their span.
         clear = np.median([subspace.spectrum.clear for subspace in reduced.subspaces])

@@ -62,7 +62,7 @@ def functional_neighbours(basis: Array) -> csr_array:
     """Neighbours for voxels of unknown place: pairs that are among each other's nearest in `basis`'s leading rows."""
     from scipy.spatial import KDTree
 
-    loadings, n = basis[: min(max(3 * len(basis) // 4, 1), 12)].T, basis.shape[1]
+    loadings, n = basis[:12].T, basis.shape[1]
     k = min(10, n - 1)
     nearest = KDTree(loadings).query(loadings, k + 1)[1][:, 1:]
     chosen = csr_array((np.ones(n * k, np.float32), nearest.ravel(), np.arange(n + 1) * k), (n, n))

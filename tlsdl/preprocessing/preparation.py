@@ -96,7 +96,7 @@ def prepare_subject(
     store.require_access()
     if store.holds_intact(key):
         return
-    Y = memory = _frames(sum(np.count_nonzero(recipe.kept) for recipe in recipes), space.size, spare)
+    Y = memory = _frames(sum(int(recipe.kept.sum()) for recipe in recipes), space.size, spare)
     runs: list[_CleanedRun] = []
     for recipe in recipes:
         runs.append(_read_and_clean(recipe, space, Y[sum(run.length for run in runs) :]))

@@ -50,7 +50,7 @@ def gather_evidence(subspace: Subspace, bands: SpatialBands, maps: Array) -> Evi
 def _explained_beside_noise(Y: Array, bands: SpatialBands, maps: Array) -> float:
     """The share of `Y` that the maps explain, over their share of noise that is as smooth."""
     Y, basis = Y[:: 1 + len(Y) // 64], orthonormal(maps)
-    noise = noise_like(Y, bands.neighbours) * Y.any(0)
+    noise = noise_like(Y, bands.neighbours if bands.anatomical else None) * Y.any(0)
     own, chance = (np.square(bands.downsample(rows) @ basis.T).sum() / np.square(rows).sum() for rows in (Y, noise))
     return float(divide(own, chance))
 

@@ -51,14 +51,14 @@ def _below_zero(maps: Array) -> Array:
 
 def update_group(cohort: ReducedCohort, maps: Array, K1: int, templates: Array | None, max_rounds: int) -> GroupFit:
     """Refine the group's `maps`, of which there may then be fewer or more, but at most K1."""
-    maps, history, lobes = unit(maps, 1), list[float](), None
+    maps, history, lobes = unit(maps, 1), list[float](), 0.0
     positive = np.ones(len(maps), bool)
     for round_ in range(max_rounds):
         terms = Terms(positive, DETAIL_WEIGHTS[round_ >= 2], templates)
         clusters, subjects, dependence = _round(cohort, maps, terms)
         if dependence and round_ == 2:
             # Sparsity always gains from negative lobes. Believe them only if they also decorrelate the time courses.
-            lobes, trial = 0.0, _round(cohort, maps, replace(terms, positive=(held := ~positive)))
+            trial = _round(cohort, maps, replace(terms, positive=(held := ~positive)))
             if trial[2] > 0.95 * dependence and not (held := _below_zero(trial[0].sums) < DEEP_LOBE).all():
                 trial = _round(cohort, maps, replace(terms, positive=held))
             if trial[2] < 0.95 * dependence:
@@ -69,7 +69,7 @@ def update_group(cohort: ReducedCohort, maps: Array, K1: int, templates: Array |
         history.append(float(1 - np.diag(correlate(clusters.sums[used], maps[used])).mean()))
         maps, changed = clusters.revised(K1)
         still = not dependence or bool(np.median([own.noise for own in subjects]) > _ONE_ROUND_NOISE)
-        if not changed and (still or (lobes is not None and history[-1] < _SETTLED)):
+        if not changed and (still or (round_ > 2 and history[-1] < _SETTLED)):
             break
         # Shallow lobes get two free rounds to grow, before the maps without one are held positive again.
         positive = (_below_zero(maps) < (lobes or np.inf)) & (lobes != LOBE or round_ > 3)

@@ -57,7 +57,7 @@ def unmix_subject(
     """
     scan = subspace.scan
     if not len(rows):
-        return SubjectFit(rows, *np.zeros((2, len(scan.run), 0)), noise=1.0), maps[:0]
+        return SubjectFit(rows, empty := np.zeros((len(scan.run), 0)), empty, 1.0), maps[:0]
     components = subspace.components.load()
     Z, F = bands.blend(components), subspace.courses.load()
     A = courses_for(Z, maps[rows])

@@ -27,6 +27,7 @@ class SpatialBands:
     neighbours: csr_array | None
     sigma: float
     detail_weight: float
+    anatomical: bool = True  # Or else `neighbours` were learned from the data.
 
     @classmethod
     def of(cls, cohort: Cohort, K1: int, sigma: float | str) -> "SpatialBands":

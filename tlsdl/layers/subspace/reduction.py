@@ -18,7 +18,7 @@ FLOORS = (1.5, 0.4)  # Of the first eigenvalue left out, and of the one after th
 
 @dataclass(frozen=True)
 class Subspace:
-    """Z = FᵀY, for a scan's leading principal time `courses` F, which are 0 in the `flagged` frames.
+    """Z = FᵀY, for a scan's leading principal time `courses` F. `flagged` marks its outlier frames.
 
     components : 2 × rank × sampled voxels, the bands of Z.
     weights : rank × 1. They bring rows well above the noise to one length, so that weak networks count when pooled.
@@ -43,8 +43,8 @@ def reduce(scan: Scan, bands: SpatialBands, K1: int, signals_only: bool = False)
     spectrum = Spectrum.of(Y, scan.independent_frames)
     flagged = scan.unsettled | leaping_frames(voxels, scan.run, spectrum.clear)
     rank = max(spectrum.signals, 1) if signals_only else max(3 * K1, spectrum.signals)
-    power, F = principal_courses(Y * ~flagged[:, None] if flagged.any() else Y, max(rank, K1) + 1)
-    rank, beyond = min(rank, np.count_nonzero(power > ROUNDING * power[0])), np.pad(power, (0, rank + K1))
+    power, F = principal_courses(Y, max(rank, K1) + 1)
+    rank, beyond = min(rank, int(np.sum(power > ROUNDING * power[0]))), np.pad(power, (0, rank + K1))
     weights = (power[:rank] + max(FLOORS[0] * beyond[rank], FLOORS[1] * beyond[K1])) ** -0.5
     weights[spectrum.clear or rank :] *= 0.1  # Not 0: what is noise in each scan may still add up in the pool.
     F = F[:, :rank].astype(np.float32)
