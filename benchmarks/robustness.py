@@ -59,11 +59,12 @@ class Rest:
         paths = sorted(self.data.glob("rest/sub-*"))
         self.volumes = [nib.Nifti1Image.from_filename(path).get_fdata(dtype="f4") for path in paths]
 
-    def images(self, volumes: Any) -> list[Any]:
-        return [nib.Nifti1Image(np.asarray(volume, np.float32), self.mask.affine) for volume in volumes]
+    def images(self, volumes: Any, like: Any = None) -> list[Any]:
+        return [nib.Nifti1Image(np.asarray(volume, np.float32), (like or self.mask).affine) for volume in volumes]
 
     def fit(self, volumes: Any, K1: Any = 20, **options: Any) -> tlsdl.Result:
-        return tlsdl.fit(self.images(volumes), K1, **{"mask": self.mask, "t_r": T_R, "resamples": 0} | options)
+        options = {"mask": self.mask, "t_r": T_R, "resamples": 0} | options
+        return tlsdl.fit(self.images(volumes, options["mask"]), K1, **options)
 
     def apply(self, volumes: Any) -> tlsdl.Result:
         return self.plain.transform(self.images(volumes), t_r=T_R)
@@ -82,11 +83,15 @@ def _present(result: tlsdl.Result) -> str:
 
 
 def variants(rest: Rest) -> Rows:
-    def resampled(size: float) -> dict[str, Any]:
+    def resampled(size: float) -> tuple[Callable[[Array], Array], dict[str, Any]]:
         steps = np.diag([size / 10] * 3 + [1])
         shape = tuple(int((length - 1) * 10 / size) + 1 for length in rest.inside.shape)
-        inside = ndimage.affine_transform(rest.inside, steps, output_shape=shape, order=0)
-        return {"mask": nib.Nifti1Image(inside.astype(np.uint8), rest.mask.affine @ steps)}
+
+        def change(volume: Array) -> Array:
+            return ndimage.affine_transform(volume, steps.diagonal(), output_shape=(*shape, volume.shape[3]), order=1)
+
+        inside = change(rest.inside[..., None].astype(float))[..., 0] > 0.5
+        return change, {"mask": nib.Nifti1Image(inside.astype(np.uint8), rest.mask.affine @ steps)}
 
     changes: dict[str, tuple[Callable[[Array], Array], dict[str, Any]]] = {
         "As they are": (np.asarray, {}),
@@ -97,8 +102,8 @@ def variants(rest: Rest) -> Rows:
         "40 frames": (lambda volume: volume[..., :40], {}),
         "74 frames, band-passed": (lambda volume: band_pass(volume[..., :74]), {}),
         "Smoothed by 12 mm": (np.asarray, {"smoothing_fwhm": 12}),
-        "Voxels of 7 mm": (np.asarray, resampled(7)),
-        "Voxels of 14 mm": (np.asarray, resampled(14)),
+        "Voxels of 7 mm": resampled(7),
+        "Voxels of 14 mm": resampled(14),
     }
     for name, (change, options) in changes.items():
         volumes = [change(volume) for volume in rest.volumes]

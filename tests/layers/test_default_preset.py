@@ -7,7 +7,10 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import tlsdl
+from benchmarks.robustness import band_pass
 from simulation import match, score, simulate, simulate_volumes
+from simulation.nuisance import autocorrelated
+from tlsdl import stats
 
 SEED = 1000
 
@@ -185,11 +188,11 @@ def test_networks_too_weak_for_one_scan_are_counted_and_stable(tmp_path):
     assert result.components["stability"].min() > 0.3
 
 
-def test_short_runs_of_a_large_cohort_do_not_keep_their_noise(tmp_path):
+def test_in_short_runs_a_persons_maps_beat_the_groups(tmp_path):
     cohort = simulate_volumes(tmp_path, subjects=40, frames=120, voxel_size=9, sources=14, seed=SEED)
     result = tlsdl.fit(cohort.runs, 14, mask=cohort.mask, resamples=0, n_jobs=1)
     own = np.mean([match(truth.maps, found.maps)[1] for truth, found in zip(cohort.subjects, result.subjects)])
-    assert own > np.mean([match(truth.maps, result.group.maps)[1] for truth in cohort.subjects]) - 0.04
+    assert own > np.mean([match(truth.maps, result.group.maps)[1] for truth in cohort.subjects])
 
 
 def test_a_copied_scan_is_named():
@@ -239,3 +242,43 @@ def test_noise_in_sparse_maps_does_not_bias_connectivity():
         known = Y @ np.linalg.pinv(truth.maps)
         errors.append((np.corrcoef(found[own.usable].T) - np.corrcoef(known[own.usable].T))[np.triu_indices(7, 1)])
     assert abs(np.mean(errors)) < 0.04
+
+
+@pytest.mark.parametrize("changes", [{}, {"spatial_noise": 0, "voxel_noise": "gaussian"}])
+def test_deep_lobes_that_lie_on_other_networks_are_found(changes):
+    assert score(*fitted("crossed-lobes", **changes)).maps > 0.92
+
+
+@pytest.mark.parametrize("kind", ["band-passed", "slow", "very smooth"])
+@pytest.mark.filterwarnings("ignore::tlsdl.ConvergenceWarning")
+def test_noise_with_few_degrees_of_freedom_is_neither_counted_nor_stable(kind):
+    runs = noise_cohort(5 if kind == "very smooth" else 0.7)
+    if kind != "very smooth":
+        runs = [band_pass(Y.T, t_r=1, order=2).T if kind == "band-passed" else autocorrelated(Y, 0.9) for Y in runs]
+    mask = np.ones((40, 40), bool)
+    assert tlsdl.fit(runs, "auto", mask=mask, n_jobs=1).settings["K1"] == 1
+    assert not (tlsdl.fit(runs, 10, mask=mask, n_jobs=1).components["stability"] > 0.3).any()
+
+
+def test_group_z_maps_hold_no_trace_of_the_other_networks():
+    options = {"own": (), "spatial_noise": 0, "shared_events": False, "outlier_frames": (), "contrast_to_noise": 3}
+    cohort = simulate("gaussian", rho=5, subjects=20, frames=120, noise=0.1, seed=SEED, **options)
+    result, truth = fit(cohort), np.mean([own.maps for own in cohort.subjects], 0)
+    found = stats.group_z(result).thresholded("fdr")[match(truth, result.group.maps)[0]]
+    assert (found[(truth < 1e-3) & (truth.max(0) > 0.3)] != 0).mean() < 0.04
+
+
+def test_an_unrelated_template_keeps_its_row_and_is_named_in_a_note():
+    cohort = simulate(rho=6, subjects=3, side=30, seed=SEED)
+    wrong = np.random.default_rng(0).random(900)
+    result = fit(cohort, spatial_priors={"a": cohort.group.maps[4], "wrong": wrong, "b": cohort.group.maps[0]})
+    assert list(result.components["name"][:4]) == ["a", "wrong", "b", "component 4"]
+    assert match(cohort.group.maps[[4, 0]], result.group.maps)[0].tolist() == [0, 2]
+    assert result.priors["supported"].tolist() == [True, False, True] and "priors: wrong." in " ".join(result.notes)
+
+
+def test_reducing_a_long_scan_by_stretches_loses_nothing(monkeypatch):
+    cohort = simulate("gaussian", rho=6, subjects=2, side=24, frames=1500, seed=SEED)
+    found = fit(cohort)
+    monkeypatch.setattr("tlsdl.compute.arrays._STRETCH", 1500)
+    assert match(fit(cohort).group.maps, found.group.maps)[1].min() > 0.99

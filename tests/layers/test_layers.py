@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, median_filter
 
+from benchmarks.robustness import ideal_band_pass
 from simulation import match
-from tlsdl.compute.arrays import orthonormal
+from tlsdl.compute.arrays import orthonormal, principal_courses
+from tlsdl.compute.spectra import independent_frames
 from tlsdl.errors import InputError
 from tlsdl.inputs.spaces import Grid
 from tlsdl.layers.group.penalties import distinct_courses, near, sparse_detail
 from tlsdl.layers.group.unmixing import purest_voxels, unmix, whitener
+from tlsdl.layers.outliers import _running_median
 from tlsdl.layers.preset import Default
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subject.courses import others_courses, wiener
@@ -96,3 +99,27 @@ def test_an_orthonormal_basis_spans_the_rows_and_no_more(seed):
 def test_a_setting_outside_its_declared_limits_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         Default(**settings)
+
+
+@given(seeds)
+def test_the_running_median_is_scipys(seed):
+    series = np.random.default_rng(seed).standard_normal((30, 5), np.float32)
+    expected = np.vstack([median_filter(part, (11, 1), mode="mirror") for part in np.split(series, [12])])
+    np.testing.assert_array_equal(_running_median(series, np.arange(30) >= 12), expected)
+
+
+@pytest.mark.parametrize("frames", [100, 1300])
+def test_principal_courses_are_the_leading_eigenvectors_at_any_length(frames):
+    rng = np.random.default_rng(0)
+    Y = (rng.standard_normal((frames, 4)) * [4, 3, 2, 1]) @ rng.standard_normal((4, 300))
+    Y = (Y + rng.standard_normal(Y.shape)).astype(np.float32)
+    (power, F), (U, sizes, _) = principal_courses(Y, 8), np.linalg.svd(Y, full_matrices=False)
+    np.testing.assert_allclose(power[:4], sizes[:4] ** 2, rtol=1e-3)
+    np.testing.assert_allclose(abs(F[:, :4].T @ U[:, :4]), np.eye(4), atol=1e-2)
+    np.testing.assert_allclose(F.T @ F, np.eye(8), atol=1e-6)
+
+
+def test_independent_frames_are_those_of_the_pass_band_whatever_the_drift():
+    noise = np.random.default_rng(0).standard_normal((200, 300))
+    assert independent_frames(noise) == 200 == independent_frames(noise + np.outer(np.linspace(-9, 9, 200), noise[0]))
+    assert independent_frames(ideal_band_pass(noise.T, (0.01, 0.08)).T) == pytest.approx(2 * 0.07 * 400, rel=0.15)
