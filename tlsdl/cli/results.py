@@ -1,5 +1,6 @@
 """The commands that work from a saved result, or from another program's maps."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,9 @@ from tlsdl.cli.options import Jobs, Out, Overwrite, Saved, split
 from tlsdl.errors import InputError
 
 _NOISE = "Names or numbers from 1, as in 2,5,9; auto, for artefact scores above 0.5; or the report's marks file."
+Fit = Annotated[
+    str | None, typer.Option(metavar="ID", help="Stop unless the result is this fit. The report's commands give it.")
+]
 
 
 def report(
@@ -46,13 +50,14 @@ def denoise(
     aggressive: Annotated[
         bool, typer.Option("--aggressive", help="Also remove what the noise shares with the other components.")
     ] = False,
+    fit: Fit = None,
     n_jobs: Jobs = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write the runs with noise components regressed out, as fsl_regfilt does."""
     from tlsdl.results.selection import typed_noise
 
-    result = tlsdl.load(folder)
+    result = _load(folder, fit)
     rows = typed_noise(result, noise) if noise else result.components.index[result.components["noise"]].tolist()
     files = result.denoise(
         runs or None, rows or ("none" if noise else None), out,
@@ -80,6 +85,7 @@ def label(
         list[str] | None,
         typer.Option(help=f"Mark these as noise, and no others. {_NOISE} Or none.", rich_help_panel="A result"),
     ] = None,
+    fit: Fit = None,
     time_courses: Annotated[
         list[Path] | None, typer.Option(help="Such as melodic_mix. May be repeated.", rich_help_panel="Maps")
     ] = None,
@@ -96,11 +102,13 @@ def label(
 
     is_result = len(sources) == 1 and (sources[0].is_dir() or not (sources[0].exists() or sources[0].suffix))
     for_maps = {"--time-courses": time_courses, "--t-r": t_r, "--mask": mask, "--mean-image": mean_image, "--out": out}
-    for option, value in (for_maps if is_result else {"--templates": templates, "--noise": noise}).items():
+    for option, value in (
+        for_maps if is_result else {"--templates": templates, "--noise": noise, "--fit": fit}
+    ).items():
         if value is not None:
             raise InputError(f"{option} is for {'an image of maps' if is_result else 'a saved result'}. Leave it out.")
     if is_result:
-        return _label_result(sources[0], templates, task, noise)
+        return _label_result(sources[0], templates, task, noise, fit)
     if out is not None and out.exists() and not overwrite:
         raise InputError(f"{out} exists. Choose another name, or give --overwrite.")
     table = tlsdl.describe(sources, time_courses, t_r, mask=mask, mean_image=mean_image)
@@ -112,22 +120,39 @@ def label(
         typer.echo(f"Wrote {out}.")
 
 
-def _label_result(folder: Path, templates: list[Path] | None, task: bool, noise: list[str] | None) -> None:
+def _label_result(
+    folder: Path, templates: list[Path] | None, task: bool, noise: list[str] | None, fit: str | None
+) -> None:
     from tlsdl.quality.description import why_no_systems
+    from tlsdl.report import write_report
+    from tlsdl.results.layout import REPORT
     from tlsdl.results.relabelling import save_labels
     from tlsdl.results.saving import counted_from_one
     from tlsdl.results.selection import typed_noise
 
-    result = tlsdl.load(folder)
+    result = _load(folder, fit)
     priors = result.label(templates, task=task)
     if noise:
         result.label(task=False, noise=typed_noise(result, noise))
-    save_labels(result, folder, result.report)
+    # Results in formats 1 and 2 lack checks that `Result.report` adds.
+    page = (
+        partial(write_report, result, earlier=folder.expanduser() / REPORT)
+        if "noise_match" in result.quality
+        else result.report
+    )
+    save_labels(result, folder, page)
     _show(result.components.assign(number=result.components.index + 1))
     if reason := why_no_systems(result):
         typer.echo(reason)
     if len(priors):
         typer.echo(f"\n{counted_from_one(priors).round(2).to_string(index=False)}")
+
+
+def _load(folder: Path, fit: str | None) -> "tlsdl.Result":
+    result = tlsdl.load(folder)
+    if fit is not None and fit != result.fingerprint:
+        raise InputError(f"{folder} holds another fit than {fit}, with other components. Use its own report.")
+    return result
 
 
 def _show(table: Any) -> None:

@@ -16,6 +16,7 @@ CORRELATIONS = ("#08407a", "#5a9fd0", "#f7f7f7", "#ee8f4f", "#8f2a04")  # From -
 LEVELS = 127  # Steps from 0 to the end of the scale.
 _POSITIVE = [(200, 50, 0), (225, 80, 0), (250, 150, 10), (255, 215, 50), (255, 252, 145)]
 _NEGATIVE = [(20, 60, 210), (20, 95, 235), (30, 160, 250), (90, 215, 255), (170, 255, 255)]
+MAP_COLOURS = [*_NEGATIVE[::-1], *_POSITIVE]
 _CLEAR, _OPAQUE = 0.06, 0.4  # As shares of the scale. Weak values fade, where a threshold would hide or flatter them.
 
 

@@ -8,7 +8,7 @@ from tlsdl.compute.arrays import Array
 from tlsdl.inputs.spaces import Cifti, Grid, Space, Surface, Volume
 from tlsdl.plotting.meshes import mesh_views
 from tlsdl.plotting.slices import Slices
-from tlsdl.plotting.views import Rows, View, cells, wrapped
+from tlsdl.plotting.views import Rows, cells, wrapped
 
 _MNI = 4
 
@@ -17,20 +17,15 @@ class FixedViews:
     """The same views for every map, beside slices of any `deep` voxels. `legend` says what they are drawn on."""
 
     def __init__(self, rows: Rows, legend: str, deep: Slices | None = None) -> None:
-        self._rows, self.legend, self._deep = rows, legend, deep
+        self._rows, self.legend, self.deep = rows, legend, deep
 
     def best_views(self, row: Array) -> Rows:
         """A few views that show this map."""
-        return [*self._rows, *(self._deep.best_views(row) if self._deep else [])]
-
-    def key(self, best_views: Rows, row: Array) -> View:
-        """The one of those in which to compare people."""
-        views = [view for views in best_views for view in views]
-        return max(views, key=lambda view: np.sum(row[np.unique(view.columns[view.columns >= 0])] ** 2))
+        return [*self._rows, *(self.deep.best_views(row) if self.deep else [])]
 
     def axial_views(self) -> Rows:
         """More views, the same for every map; none where the best views show everything."""
-        return self._deep.axial_views() if self._deep else []
+        return self.deep.axial_views() if self.deep else []
 
     def peak(self, row: Array) -> None:
         return None

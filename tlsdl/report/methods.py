@@ -1,8 +1,10 @@
 """A methods paragraph made from a result's settings, with its references."""
 
+import re
 from typing import Any, NamedTuple
 
 from tlsdl.errors import listing
+from tlsdl.notes import as_note
 from tlsdl.results.records import ResultRecord
 from tlsdl.version import __version__
 
@@ -43,10 +45,15 @@ _METHODS = {
     "sgica": "group independent component analysis [@gica] with a sparsity penalty (SparseICA-EBM) [@sparse_ica]",
     "apply": "a fixed set of group maps, which were fitted to each subject independently of the others",
 }
+# The page's script fills this too, as marks change.
+NOISE_SENTENCE = "The following components were marked as noise, and left out of comparisons between people: {names}."
 
 
 class Methods(NamedTuple):
+    """`noise` is the sentence on marked components, with which the `paragraph` ends."""
+
     paragraph: str
+    noise: str
     references: list[str]
 
 
@@ -57,7 +64,14 @@ def describe_methods(result: ResultRecord) -> Methods:
     )
     for number, key in enumerate(cited, 1):
         paragraph = paragraph.replace(f"[@{key}]", f"[{number}]")
-    return Methods(paragraph, [_REFERENCES[key] for key in cited])
+    rows = enumerate(zip(result.components["name"], result.components["noise"]), 1)
+    marked = [f"{number}" + f" ({name})" * (not _is_numbered(name)) for number, (name, noise) in rows if noise]
+    noise = NOISE_SENTENCE.format(names=", ".join(marked)) if marked else ""
+    return Methods(f"{paragraph} {noise}".strip(), noise, [_REFERENCES[key] for key in cited])
+
+
+def _is_numbered(name: str) -> bool:
+    return bool(re.fullmatch(r"component \d+", name))
 
 
 def list_settings(result: ResultRecord) -> dict[str, dict[str, str]]:
@@ -133,6 +147,8 @@ def _fit(result: ResultRecord) -> list[str]:
         sentences.append(f"The settings were {', '.join(numbers)}.")
     if settings["temporal_priors"]:
         sentences.append("Task regressors guided the fit.")
+    if settings.get("spatial_priors") and not any(as_note(note).kind == "priors-ignored" for note in result.notes):
+        sentences.append("Spatial templates guided the fit, so the networks' likeness to them is no finding.")
     for kind, priors in result.priors.groupby("kind"):
         noun = "template" if kind == "spatial" else "task condition"
         names = f" ({listing(priors['name'][priors['supported']])})" if priors["supported"].any() else ""

@@ -1,46 +1,57 @@
-"""Gather what the page shows, and write it."""
+"""Put the names, marks and notes around the page's content, and write it."""
 
-from functools import partial
+import json
+import re
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from tlsdl.compute.arrays import Array
-from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError
+from tlsdl.inputs.sources import printable, stem_of
 from tlsdl.notes import as_note
 from tlsdl.plotting import colours
-from tlsdl.plotting.scenes import Scene, scene_of
-from tlsdl.plotting.views import View, compose, relative
-from tlsdl.quality import measures
-from tlsdl.report.encoding import figure, packed, rounded
-from tlsdl.report.methods import describe_methods, list_settings
-from tlsdl.report.summaries import TILE, TILES_ACROSS, SubjectSummary, Summariser, pack_courses, subject_positions
+from tlsdl.quality.description import why_no_systems
+from tlsdl.quality.measures import ALL_CONDITIONS
+from tlsdl.quality.systems import order_by_system, system_of
+from tlsdl.report.content import gather
+from tlsdl.report.encoding import rounded
+from tlsdl.report.methods import NOISE_SENTENCE, describe_methods, list_settings
+from tlsdl.report.summaries import subject_positions
+from tlsdl.results import layout
+from tlsdl.results.destination import final_folder
+from tlsdl.results.marks import marks_header
 from tlsdl.results.records import ResultRecord
-from tlsdl.stats.networks import common_units
+from tlsdl.results.selection import likely_artefacts
 from tlsdl.version import __version__
 
+_ASSETS = Path(__file__).with_name("assets")
+_SCRIPTS = (  # They share one scope, in this order.
+    *("basics", "data", "address", "charts", "timelines", "tables", "marks"),
+    *("grids", "meshes", "painting", "viewer", "overview", "network", "subject", "main"),
+)
+_CONTENT_LAYOUT = 1  # Raise it when `gather` changes, so that no earlier page's content is reused.
 
-class _MapFigures(NamedTuple):
-    best_views: dict[str, Any]
-    axial_views: dict[str, Any] | None
-    key: View
-    end: float  # Of the colour scale, in the data's units.
-    place: Array | None  # Of the peak, in mm.
 
+def write_report(
+    result: ResultRecord, path: str | PathLike[str], subjects: Any = None, earlier: Path | None = None
+) -> Path:
+    """Write the page to `path`, or to report.html in it if it is a folder. An earlier file is replaced at once.
 
-def write_report(result: ResultRecord, path: str | PathLike[str], subjects: Any = None) -> Path:
-    """Write the page to `path`, or to report.html in it if it is a folder. An earlier file is replaced at once."""
+    `subjects` are those whose maps it holds. If only names and marks have changed since an `earlier` page of the same
+    fit, its pictures and measures are used again.
+    """
     path = Path(path).expanduser()
-    path = path / "report.html" if path.is_dir() else path
+    path = path / layout.REPORT if path.is_dir() else path
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} is not a web page, so the report will not replace it. Give a name ending in .html.")
-    page = _render(result, None if subjects is None else subject_positions(result, subjects))
+    stamp = f"{result.fingerprint} {__version__} {_CONTENT_LAYOUT}"
+    content = None if earlier is None else _read_content(earlier, stamp)
+    content = content or gather(result, None if subjects is None else subject_positions(result, subjects))
+    page = _render(result, content, stamp, path.absolute())
     unfinished = path.with_name(f".tlsdl-{uuid4().hex}.html")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -67,107 +78,97 @@ def template(name: str) -> Template:
     return templates.get_template(name)
 
 
-def _render(result: ResultRecord, chosen: list[int] | None) -> str:
-    scene = scene_of(result.space)
-    with Workers(result.settings.get("n_jobs")) as workers:
-        figures = list(workers.map(partial(_draw_map, scene), result.group.maps, "Maps"))
-        summariser = Summariser(result, [drawn.key for drawn in figures], chosen)
-        workers.item_bytes = 5 * result.group.maps.nbytes
-        summaries = list(workers.map(summariser, range(len(result.subjects)), "Subjects"))
-    networks = _network_table(result, summaries)
-    people = result.quality.reset_index(drop=True).assign(
-        motion=[summary.mean_motion for summary in summaries],
-        screened=[summary.screened for summary in summaries],
-        networks=[np.isfinite(summary.amplitudes).sum() for summary in summaries],
+def _read_content(page: Path, stamp: str) -> dict[str, Any] | None:
+    """What `_render` was given, if the page is whole and has this stamp."""
+    text = page.read_text("utf-8", errors="replace")
+    before, _, rest = text.partition(f'<script id="content" type="application/json" data-stamp="{stamp}">')
+    try:
+        content = json.loads(rest.partition("</script>")[0])
+    except ValueError:
+        return None
+    pictures = dict(re.findall(r'<img data-row="(\d+)" src="data:image/jpeg;base64,([^"]*)"', before))
+    for row, network in enumerate(content["networks"]):
+        network["picture"]["jpeg"] = pictures.get(str(row))
+    return (
+        content if all(network["picture"]["jpeg"] or not network["people"] for network in content["networks"]) else None
     )
+
+
+def _render(result: ResultRecord, content: dict[str, Any], stamp: str, path: Path) -> str:
+    pictures = [network["picture"].pop("jpeg") for network in content["networks"]]  # They stand once, in the gallery.
+    components = result.components.reset_index(drop=True)
+    measured = pd.DataFrame(content["networks"])
+    networks = components.assign(
+        **{name: measured[name] for name in ("people", "condition", "peak", "picture")},
+        **{name: measured[name].astype(float) for name in ("task", "motion")},
+        jpeg=pictures,
+        system=[system_of(component) for _, component in components.iterrows()],
+        suggested=likely_artefacts(components),
+    )
+    measured = pd.DataFrame(content["subjects"])
+    people = result.quality.reset_index(drop=True).assign(
+        motion=measured["meanMotion"].astype(float), screened=measured["screened"], networks=measured["networks"]
+    )
+    order, folder = order_by_system(components), final_folder(path.parent)
+    is_beside = folder != path.parent or (result.folder is not None and result.folder.resolve() == folder.resolve())
+    name = printable(folder.name if path.name == layout.REPORT else path.stem)
+    labels = _labels(result, networks, people) | {"order": order, "name": name}
+    labels["folder"] = {"beside": is_beside, "path": printable(folder.name if is_beside else result.folder or "")}
     return template("report.html.j2").render(
         result=result,
         version=__version__,
-        legend=scene.legend,
-        map_scale=", ".join(f"#{bytes(colour).hex()}" for colour in colours.map_scale()[np.r_[:127:9, 128:255:9]]),
+        stamp=stamp,
+        scripts="\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS),
         colours=colours,
-        networks=networks,
-        several_conditions=len({name for summary in summaries for name in summary.task}) > 1,
-        figures=figures,
+        networks=networks.iloc[order],
         people=people,
-        summariser=summariser,
+        held={part: sum(part in subject for subject in content["subjects"]) for part in ("maps", "raw")},
+        no_systems=why_no_systems(result),
         attention=list(map(as_note, result.notes)),
         positions={name: position for position, name in enumerate(result.subjects.names)},
         methods=describe_methods(result),
         settings=list_settings(result),
-        data=_script_data(result, networks, people, figures, summaries),
+        labels=labels,
+        content=content,
     )
 
 
-def _draw_map(scene: Scene, values: Array) -> _MapFigures:
-    row, end = relative(values)
-    best_views, axial_views = scene.best_views(row), scene.axial_views()
-    return _MapFigures(
-        figure(compose(best_views, row)),
-        figure(compose(axial_views, row)) if axial_views and end else None,
-        scene.key(best_views, row),
-        end,
-        scene.peak(row) if end else None,
-    )
-
-
-def _network_table(result: ResultRecord, summaries: list[SubjectSummary]) -> pd.DataFrame:
-    """`result.components`, with how many people have each, and its correlations with motion and the best condition."""
-    table = result.components.reset_index(drop=True).assign(
-        people=np.isfinite([summary.amplitudes for summary in summaries]).sum(0),
-        motion=measures.mean_correlation([summary.motion for summary in summaries]),
-        task=np.nan,
-        condition="",
-    )
-    if conditions := list(dict.fromkeys(name for summary in summaries for name in summary.task)):
-        r = np.array(
-            [measures.mean_correlation([v.task[name] for v in summaries if name in v.task]) for name in conditions]
-        )
-        best = np.nan_to_num(abs(r)).argmax(0)
-        table["task"], table["condition"] = r[best, np.arange(len(table))], [conditions[row] for row in best]
-    return table
-
-
-def _script_data(
-    result: ResultRecord,
-    networks: pd.DataFrame,
-    people: pd.DataFrame,
-    figures: list[_MapFigures],
-    summaries: list[SubjectSummary],
-) -> dict[str, Any]:
-    spectrum = measures.pooled_spectrum(
-        [summary.power for summary in summaries], [summary.t_r for summary in summaries]
-    )
-    units, factors = common_units(result)
-    amplitudes = np.array([summary.amplitudes for summary in summaries]) * factors[:, None]
-    similarity = np.array([summary.similarity for summary in summaries])
-    shared = result.group.time_courses if len(summaries) > 1 else None
+def _labels(result: ResultRecord, networks: pd.DataFrame, people: pd.DataFrame) -> dict[str, Any]:
+    """What the scripts need besides the content."""
+    shown = networks.reindex(columns=["name", "system", "noise", "suggested", "artefact_reason"]).fillna("")
+    shown["group"] = result.components.reindex(columns=["system"])["system"].fillna("").to_numpy()
+    files = {person["name"]: person["files"] for person in result.settings["inputs"]}
     return {
-        "networks": [
-            {
-                "name": network.name,
-                "found": bool(network.people),
-                "condition": network.condition,
-                "sides": figures[row].key.sides,
-                "view": figures[row].key.caption,
-                "spectrum": packed(100 * spectrum.quartiles[:, row]),
-                "amplitudes": packed(amplitudes[:, row]),
-                "similarity": packed(similarity[:, row], 1),
-            }
-            for row, network in enumerate(networks.itertuples())
-        ],
+        "networks": shown.rename(columns={"artefact_reason": "reason"}).to_dict("records"),
         "subjects": [
-            {"name": row.name, "warning": row.warning, **summary.drawn}
-            for row, summary in zip(people.itertuples(), summaries)
+            {"name": row.name, "warning": row.warning, "runLabels": run_labels(files.get(row.name, []))}
+            for row in people.itertuples()
         ],
         "explained": rounded(100 * people["variance_explained"]),
         "noiseMatch": rounded(people["noise_match"]),
-        "shared": None if shared is None else pack_courses(shared),
-        "frequencies": rounded(spectrum.frequencies),
-        "frequencyUnit": spectrum.unit,
-        "amplitudeUnit": measures.UNITS[units],
-        "connectivity": packed(measures.mean_correlation([summary.connectivity for summary in summaries])),
         "convergence": [rounded(outcome.history) for outcome in result.convergence.values()],
-        "tile": {"size": TILE, "across": TILES_ACROSS},
-        "colours": {"conditions": colours.CONDITIONS, "correlations": colours.CORRELATIONS},
+        "colours": {
+            "conditions": colours.CONDITIONS,
+            "correlations": colours.CORRELATIONS,
+            "maps": ["#{:02x}{:02x}{:02x}".format(*colour) for colour in colours.MAP_COLOURS],
+        },
+        "allConditions": ALL_CONDITIONS,
+        "marks": marks_header(result),
+        "noiseSentence": NOISE_SENTENCE,
     }
+
+
+def run_labels(runs: list[list[str]]) -> list[str]:
+    """For each run's files, the words of its path that tell it from the subject's others; none for data in memory."""
+    if not runs or not all(runs):
+        return []
+    paths = [Path(files[0]) for files in runs]
+    names = [stem_of(path).split("_") for path in paths]
+    if len(paths) == 1:
+        return [stem_of(paths[0])]
+    for words in names, [[*map(printable, path.parts[:-1]), *name] for path, name in zip(paths, names)]:
+        common = set(words[0]).intersection(*words)
+        labels = ["_".join(dict.fromkeys(word for word in own if word not in common)) for own in words]
+        if len(set(labels)) == len(labels):
+            return [label or stem_of(path) for label, path in zip(labels, paths)]
+    return list(map(printable, paths))

@@ -133,6 +133,11 @@ class Destination:
                 raise InputError(f"You have no permission to write in {folder}. Choose another folder.")
 
 
+def final_folder(folder: Path) -> Path:
+    """Where the files that are being written into `folder` will end up."""
+    return folder.parent if folder.name.startswith(_STAGING) else folder
+
+
 def settle(folder: Path) -> None:
     """Before reading `folder`, wait for a write that is being put in place, or complete one that was killed then."""
     if (folder / _READY).exists():

@@ -69,6 +69,7 @@ def load(folder: str | PathLike[str]) -> ResultRecord:
             settings=description["settings"],
             convergence={step: Convergence(**outcome) for step, outcome in description["convergence"].items()},
             notes=[Note(**note) for note in description["notes"]],
+            folder=folder,
             **tables,
         )
 

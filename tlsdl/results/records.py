@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from hashlib import sha256
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -156,6 +157,7 @@ class ResultRecord:
     priors : a row for each prior: name, kind (spatial or temporal), component (its row, or -1), support, supported.
     settings : method, K1, random_state, method_settings, learned, cleaning and inputs, as saved in JSON.
     notes : what needs attention, in plain words. Each is a `tlsdl.notes.Note`, with its kind, subjects and components.
+    folder : where it was loaded from; None for a fit that is only in memory.
     """
 
     group: Group
@@ -167,6 +169,7 @@ class ResultRecord:
     settings: dict[str, Any]
     convergence: dict[str, Convergence]
     notes: list[str]
+    folder: Path | None = None
 
     @property
     def fingerprint(self) -> str:

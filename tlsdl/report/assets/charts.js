@@ -1,26 +1,6 @@
-// Small SVG charts. Text only ever enters the page as text nodes.
+// Small SVG charts.
 
 const BLUE = "var(--blue)", ALERT = "var(--alert)", GREEN = "var(--green)", GREY = "var(--grey)";
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-const number = (value, digits = 3) => String(Number(value.toPrecision(digits))).replace("-", "−");
-const largest = (values, least = -Infinity) => values.reduce((most, value) => (value > most ? value : most), least);
-const smallest = (values, most = Infinity) => values.reduce((least, value) => (value < least ? value : least), most);
-
-// Rows of `length` values from a `packed` array; by default all of it.
-function unpack(packed, row = 0, length = Infinity) {
-  packed.decoded ??= Int8Array.from(atob(packed.bytes), (letter) => letter.charCodeAt(0));
-  const bytes = packed.decoded.subarray(row && row * length, (row + 1) * length);
-  return Array.from(bytes, (steps) => (steps === -128 ? NaN : steps * packed.step));
-}
 
 function ticks([low, high], count, whole) {
   const rough = (high - low) / Math.max(count, 1), power = 10 ** Math.floor(Math.log10(rough));
@@ -31,10 +11,11 @@ function ticks([low, high], count, whole) {
 
 class Chart {
   // `x` and `y` are {range, title, whole, label, bare}: `whole` keeps ticks to integers, and `bare` draws none.
-  constructor(host, height, x, y) {
+  // `top` is the margin above the plot.
+  constructor(host, height, x, y, top = 10) {
     const width = Math.max(host.clientWidth, 120);
     height = Math.max(height, 120);
-    Object.assign(this, { left: 54, right: width - 12, top: 10, bottom: height - (x.title ? 34 : 18) });
+    Object.assign(this, { left: 54, right: width - 12, top, bottom: height - (x.title ? 34 : 18) });
     const scale = ({ range }, from, to) => {
       if (!(range[1] > range[0])) range[1] = range[0] + 1;
       return (value) => from + ((to - from) * (value - range[0])) / (range[1] - range[0]);
@@ -93,7 +74,7 @@ class Chart {
 
   triangles(places, fill) {
     const shown = places.map(this.x).filter((x) => x >= this.left && x <= this.right + 0.5);
-    this.add("path", { class: "outliers", d: shown.map((x) => `M${x - 4} 1h8l-4 8z`).join(""), fill });
+    this.add("path", { class: "outliers", d: shown.map((x) => `M${x - 4} ${this.top - 6}h8l-4 8z`).join(""), fill });
   }
 
   // A heat map of rows of values from -1 to 1, over the whole plot.
@@ -126,4 +107,23 @@ function ramp(stops) {
 function drawKey(host, entries) {
   const swatch = (colour, shape) => html("i", { class: shape, style: `background: ${colour}` });
   host.replaceChildren(...entries.map(([text, colour, shape]) => html("span", {}, swatch(colour, shape), text)));
+}
+
+// A point for each person who has a value, from the lowest to the highest.
+function drawPeople(host, values, title, current, choose, ceiling = 1.08 * largest(values, 0)) {
+  const order = values.flatMap((value, person) => (isNaN(value) ? [] : person)).sort((a, b) => values[a] - values[b]);
+  const missing = values.length - order.length, note = missing ? `; ${missing} without this network` : "";
+  const x = { range: [-0.5, order.length - 0.5], bare: true, title: `People, from lowest to highest${note}` };
+  const chart = new Chart(host, 160, x, { range: [smallest(values, 0), ceiling], title });
+  const size = order.length > 80 ? 2.5 : 4;
+  order.forEach((person, place) => {
+    const { name, warning } = subjects[person], [cx, cy] = [chart.x(place), chart.y(values[person])];
+    const tip = svg("title", {}, `${name}: ${number(values[person], 2)}\n${warning}`.trim());
+    const shape = warning ? { d: `M${cx} ${cy - 6}l6 6l-6 6l-6-6z`, fill: ALERT } : { cx, cy, r: size, fill: BLUE };
+    chart.add(warning ? "path" : "circle", { class: "person", ...shape }, tip).onclick = () => choose(person);
+  });
+  if (order.includes(current)) {
+    const [cx, cy] = [chart.x(order.indexOf(current)), chart.y(values[current])];
+    chart.add("circle", { cx, cy, r: 8, fill: "none", stroke: "black" });
+  }
 }
