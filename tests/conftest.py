@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["fixtures.files", "fixtures.images", "fixtures.reports", "fixtures.studies"]
+pytest_plugins = ["fixtures.browsers", "fixtures.files", "fixtures.images", "fixtures.reports", "fixtures.studies"]
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 os.environ.setdefault("MPLBACKEND", "Agg")

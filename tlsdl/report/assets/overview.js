@@ -21,7 +21,7 @@ function drawConnectivity(host) {
     return rows.map((column) => (row === column ? NaN : values[column]));
   });
   const limit = largest(matrix.flat().map(Math.abs), 0.3), stops = data.colours.correlations;
-  const axis = () => ({ range: [0, count], bare: true, title: "Network, by system" });
+  const axis = () => ({ range: [0, count], bare: true, title: "Network" });
   const chart = new Chart(host, host.clientWidth - 22, axis(), axis());
   const image = chart.heat(matrix.map((row) => row.map((value) => value / limit)), stops);
   rows.forEach((row, place) => {
