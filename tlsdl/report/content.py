@@ -20,7 +20,7 @@ from tlsdl.stats.networks import common_units
 
 # In characters. Mail servers stop at 25 MB, and the rest of the page needs some.
 MOST_CONTENT = 23_500_000
-_GROUP_SHARE, _MOST_FOR_PEOPLE = 0.7, 8_000_000
+_GROUP_SHARE, _MOST_FOR_PEOPLE = 0.8, 8_000_000
 _USUAL_COST, _LEAST_COST = 1.0, 0.6  # Of one value in a person's map.
 _USUAL_PEOPLE, MOST_PEOPLE = 8, 24
 

@@ -1,11 +1,11 @@
 """Pictures and numbers in the compact forms that the page embeds. assets/decoding.js undoes them."""
 
+import zlib
 from base64 import b64encode
 from io import BytesIO
 from typing import Any
 
 import numpy as np
-from isal import isal_zlib
 from PIL import Image
 
 from tlsdl.compute.arrays import Array
@@ -40,7 +40,8 @@ def deflated(integers: Array) -> dict[str, Any]:
     folded = ((steps << 1) ^ (steps >> 31)).astype("<u4")  # 0, -1, 1, -2 become 0, 1, 2, 3.
     planes = max(-(-int(folded.max()).bit_length() // 8), 1)
     stored = folded.view(np.uint8).reshape(-1, 4).T[:planes].tobytes()
-    return {"planes": planes, "bytes": b64encode(isal_zlib.compress(stored, 1)).decode()}
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)  # Noise repeats nothing but runs, so a wider search only does harm.
+    return {"planes": planes, "bytes": b64encode(packer.compress(stored) + packer.flush()).decode()}
 
 
 def deflated_map(values: Array, room: float) -> dict[str, Any] | None:
@@ -49,8 +50,8 @@ def deflated_map(values: Array, room: float) -> dict[str, Any] | None:
     if not end:
         return None
     steps = min(_FINE_STEPS if room > 2 * len(row) else _USUAL_STEPS, 2**29 / float(abs(row).max()))
-    while len((stored := deflated(np.rint(row * np.float32(steps))))["bytes"]) > room and steps > 1:
-        steps /= 2
+    while (excess := len((stored := deflated(np.rint(row * np.float32(steps))))["bytes"]) - room) > 0 and steps > 1:
+        steps = max(steps / 2 ** np.clip(6 * excess / len(row), 0.25, 2), 1)  # Halving them saves up to a bit a value.
     return stored | {"step": end / steps, "end": end}
 
 

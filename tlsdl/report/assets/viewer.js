@@ -66,7 +66,8 @@ function drawLayers(maps, column) {
       all("span", frame).forEach((label) => label.remove());
       frame.append(...paneLabels(pane));
     });
-    layer.querySelector("output").textContent = column < 0 ? "no data here" : reading(map.at(column), map.step);
+    const textContent = column < 0 ? "no data here" : reading(map.at(column), map.step);
+    Object.assign(layer.querySelector("output"), { textContent, title: `Exact to ±${number(map.step / 2, 1)}` });
   });
   $("#layers").dataset.panes = panes.length;
 }
