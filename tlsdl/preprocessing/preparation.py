@@ -1,6 +1,7 @@
-"""The task that each subject goes through once: read, clean, compress and store."""
+"""The task that each subject goes through once: read, clean, weigh and store."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -11,14 +12,16 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 from tlsdl.compute.arrays import Array
+from tlsdl.compute.spectra import independent_frames
 from tlsdl.compute.store import Cache
 from tlsdl.compute.workers import checkpoint
 from tlsdl.errors import InputError
 from tlsdl.inputs.corruption import corrupt_frames, sampled_voxels
 from tlsdl.inputs.runs import Run
 from tlsdl.inputs.spaces import Space, Surface, Volume
+from tlsdl.layers.subspace.spectrum import Spectrum
 from tlsdl.preprocessing.cleaning import Cleaner, count_unsettled, make_cleaner, smooth
-from tlsdl.preprocessing.compression import compress
+from tlsdl.preprocessing.weighting import spaced_voxels, weigh_voxels
 from tlsdl.version import __version__
 
 _FEWEST_DOF = 2
@@ -78,14 +81,22 @@ class _CleanedRun(NamedTuple):
 
 
 def prepare_subject(
-    job: tuple[str, Sequence[Recipe]], space: Space, smoothing_fwhm: float | None, standardize: bool, store: Cache
+    job: tuple[str, Sequence[Recipe]],
+    space: Space,
+    smoothing_fwhm: float | None,
+    standardize: bool,
+    store: Cache,
+    spare: list[Array],
 ) -> None:
-    """Put a subject's `Scan.cache` and `ReadingLog` in the store under its key, unless they are there."""
+    """Put a subject's `Scan.cache` and `ReadingLog` in the store under its key, unless they are there.
+
+    Where the store is on disk, each task leaves its memory in `spare` for the next: fresh memory is slow to touch.
+    """
     key, recipes = job
     store.require_access()
     if store.holds_intact(key):
         return
-    Y = np.empty((sum(np.count_nonzero(recipe.kept) for recipe in recipes), space.size), np.float32)
+    Y = memory = _frames(sum(np.count_nonzero(recipe.kept) for recipe in recipes), space.size, spare)
     runs: list[_CleanedRun] = []
     for recipe in recipes:
         runs.append(_read_and_clean(recipe, space, Y[sum(run.length for run in runs) :]))
@@ -107,21 +118,34 @@ def prepare_subject(
         if blur:
             smooth(part, usable, blur)
     checkpoint()
-    compressed, sizes = compress(Y, standardize), stored_sizes * abs(slopes)
-    compressed.dvars[starts] = 0
+    scale, sizes = weigh_voxels(Y, standardize), stored_sizes * abs(slopes)
+    sample = Y.take(spaced_voxels(scale), 1)
+    dvars = np.sqrt(np.square(np.diff(sample, axis=0, prepend=sample[:1])).mean(1, dtype=float))
+    dvars[starts] = 0
+    frequencies = independent_frames(sample[:, :: 1 + sample.shape[1] // 1000])
     broken = np.isnan(energies).any(0).sum()
     arrays = {
         "Y": Y,
-        "scale": (compressed.voxel_scale * np.median(sizes)).astype(np.float32),
-        "F": compressed.eigenvectors,
-        "power": compressed.eigenvalues,
-        "dvars": compressed.dvars,
+        "scale": (scale * np.median(sizes)).astype(np.float32),
+        "frequencies": np.array(frequencies),
+        "signals": np.array(Spectrum.of(sample, frequencies).signals),
+        "dvars": dvars,
         "unsettled": np.concatenate([np.arange(length) < count for length, count in zip(lengths, unsettled)]),
     }
     corrupt, checksums = np.concatenate([run.corrupt for run in runs]), np.array([run.checksum for run in runs])
     baseline = np.mean(np.median(means[:, usable], axis=1) * np.median(sizes) / sizes)
     log = ReadingLog(corrupt, checksums, sizes, baseline, broken, np.sum(~usable) - broken)
     store.add(key, arrays | log._asdict())
+    if store.folder is not None:
+        spare.append(memory)
+
+
+def _frames(count: int, size: int, spare: list[Array]) -> Array:
+    with suppress(IndexError):
+        if len(memory := spare.pop()) >= count:
+            return memory
+        del memory
+    return np.empty((count, size), np.float32)
 
 
 def _read_and_clean(recipe: Recipe, space: Space, Y: Array) -> _CleanedRun:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tlsdl.cohort import Scan, StoredArray
-from tlsdl.compute.arrays import Array, divide, gram_inverse, lengths, maps_for
-from tlsdl.layers.outliers import high_residual_frames, spike_frames
+from tlsdl.compute.arrays import Array, divide, gram_inverse, lengths
+from tlsdl.layers.outliers import spike_frames
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subspace.bands import SpatialBands
 
+BLOCK = 2048  # Voxels whose maps stay in the processor's cache.
 PRIOR_FRAMES = 3  # The cohort's correlations between time courses count as this many independent frames a network.
 RESIDUAL_FLOOR = 1e-3  # Of a frame's energy. It keeps frames with next to no residual from taking over.
 SPREAD_POWER = 1  # Of `voxel_spread` in the expected maps; 0 leaves them the same for everyone.
@@ -22,13 +23,14 @@ def time_courses(Y: Array, maps: Array, present: Array, voxel_weights: Array) ->
     return (weighted @ Y.T).T @ gram_inverse(weighted @ maps.T * np.outer(present, present))
 
 
-def voxel_spread(scan: Scan, bands: SpatialBands) -> Array:
+def voxel_spread(scan: Scan, flagged: Array, bands: SpatialBands) -> Array:
     """What a subject's maps are expected to scale with at each voxel; 0 if it is unusable.
 
     Where detail recurs between people, that is the voxel's standard deviation, which strong networks raise. Where it
     does not, the detail of the subject's voxel weights is chance, and is undone.
     """
-    scale, sd = scan.voxel_scale, lengths(scan.data, 0) / np.float32(len(scan.run) ** 0.5)
+    scale, sd = scan.voxel_scale, lengths(scan.data, 0) ** 2 - lengths(scan.data[flagged], 0) ** 2
+    sd = np.sqrt(sd.clip(0) / np.count_nonzero(~flagged), dtype=np.float32)
     blurred, coverage = smooth(np.array([scale, scale > 0], np.float32), bands.neighbours, bands.sigma)
     spread = sd**bands.detail_weight * divide(blurred, coverage * scale) ** (1 - bands.detail_weight)
     return spread**SPREAD_POWER * (scale > 0)
@@ -36,25 +38,25 @@ def voxel_spread(scan: Scan, bands: SpatialBands) -> Array:
 
 @dataclass(frozen=True)
 class Regression:
-    """Time courses (frames × K, zeros for an absent network), and frames' weights, of sum 1 and 0 for an outlier."""
+    """Time courses (frames × K, zeros for an absent network), and frames' weights, of sum 1 and outliers."""
 
     courses: Array
     weights: Array
+    flagged: Array
     spread: StoredArray  # From `voxel_spread`.
 
     @classmethod
-    def of(cls, scan: Scan, maps: Array, present: Array, bands: SpatialBands) -> "Regression":
+    def of(cls, scan: Scan, maps: Array, present: Array, flagged: Array, bands: SpatialBands) -> "Regression":
         """Regress the sampled voxels on the group's `maps`, and weight each frame by the inverse of its residual."""
-        Y, maps = scan.data.take(bands.voxels, 1), maps.take(bands.voxels, 1)
-        size, spread = lengths(Y, 0), scan.store(voxel_spread(scan, bands))
+        Y, maps = bands.sample(scan.data), bands.sample(maps)
+        size, spread = lengths(Y[~flagged], 0), scan.store(voxel_spread(scan, flagged, bands))
         courses = time_courses(Y, maps, present, divide(size > 0, size ** (2 * SPREAD_POWER * bands.detail_weight)))
         if not present.any():
-            return cls(courses, np.full(len(Y), 1 / len(Y)), spread)
-        flagged, D = spike_frames(courses[:, present], scan.run) | scan.unsettled, courses.astype(np.float32)
+            return cls(courses, np.full(len(Y), 1 / len(Y)), flagged, spread)
+        flagged, D = flagged | spike_frames(courses[:, present], scan.run), courses.astype(np.float32)
         energy = float(np.median(lengths(Y) ** 2))
-        flagged |= high_residual_frames(Y - D @ maps_for(Y, courses * ~flagged[:, None]), scan.run, energy)
-        weights = ~flagged / (lengths(Y - D @ maps) ** 2 + RESIDUAL_FLOOR * energy)
-        return cls(courses, weights / weights.sum(dtype=float), spread)
+        weights = ~scan.unsettled / (lengths(Y - D @ maps) ** 2 + RESIDUAL_FLOOR * energy)
+        return cls(courses, weights / weights.sum(dtype=float), flagged, spread)
 
     @property
     def present(self) -> Array:
@@ -85,6 +87,7 @@ class Regression:
 
     def departures(self, filters: Array, Y: Array, centre: Array) -> Array:
         """Voxels × filters: the maps that `filters` (rows) find in what `centre` (voxels × K) leaves of `Y`."""
-        maps = Y.T @ filters.T.astype(np.float32)
-        maps -= centre @ (filters @ self.courses).T.astype(np.float32)
+        maps, response = Y.T @ filters.T.astype(np.float32), (filters @ self.courses).T.astype(np.float32)
+        for first in range(0, len(maps), BLOCK):
+            maps[first : first + BLOCK] -= centre[first : first + BLOCK] @ response
         return maps
