@@ -32,7 +32,8 @@ def write_comparison_page(result: ResultRecord, comparisons: Sequence[Comparison
         shown = shown.drop(columns=["error", "peak", "p", *["F"] * ("t" in shown)], errors="ignore")
         html = shown.to_html(index=False, border=0, na_rep="", float_format="{:.3g}".format)
         sections.append({"found": found, "count": len(significant), "figures": figures, "table": html, "file": stem})
-    page = template("comparison.html.j2").render(sections=sections, notes=comparisons[0].notes, level=LEVEL)
+    notes = list(dict.fromkeys(note for each in comparisons for note in each.notes))
+    page = template("comparison.html.j2").render(sections=sections, notes=notes, level=LEVEL)
     (folder / "comparison.html").write_text(page, encoding="utf-8", errors="replace")
 
 

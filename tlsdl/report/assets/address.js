@@ -1,6 +1,8 @@
 // The view, which the address holds whole: #network-3&whose=2&threshold=0.4. It counts from 1, and the view from 0.
 
-const PAGES = ["overview", "network", "subject", "methods"], GROUP = "group", ALL_RUNS = "all";
+const PAGES = ["overview", "network", "subject", "methods"],
+  GROUP = "group",
+  ALL_RUNS = "all";
 
 const counted = (isValid, word) => ({
   read: (text) => (text === word ? word : /^\d+$/.test(text) && isValid(text - 1) ? text - 1 : undefined),
@@ -28,12 +30,16 @@ const PARTS = {
   // For each table, the column that it is sorted by, from 1 and negative if descending.
   ...Object.fromEntries(["networks", "subjects", "priors"].map((table) => [`${table}By`, { usual: 0, ...signed }])),
 };
-const USUAL_VIEW = { page: "overview", ...Object.fromEntries(Object.entries(PARTS).map(([name, part]) => [name, part.usual])) };
+const USUAL_VIEW = {
+  page: "overview",
+  ...Object.fromEntries(Object.entries(PARTS).map(([name, part]) => [name, part.usual])),
+};
 let view = USUAL_VIEW;
 
 // Only the parts that the address names, and names validly.
 function readAddress(hash) {
-  const [head, ...pairs] = hash.slice(1).split("&"), [page, position] = head.split("-");
+  const [head, ...pairs] = hash.slice(1).split("&"),
+    [page, position] = head.split("-");
   const entries = [[page, position], ...pairs.map((pair) => pair.split("="))]
     .filter(([name, text]) => Object.hasOwn(PARTS, name) && text !== undefined)
     .map(([name, text]) => [name, PARTS[name].read(text)])
@@ -42,13 +48,18 @@ function readAddress(hash) {
 }
 
 function addressOf(shown) {
-  const { page } = shown, head = page in PARTS ? `${page}-${PARTS[page].write(shown[page])}` : page;
+  const { page } = shown,
+    head = page in PARTS ? `${page}-${PARTS[page].write(shown[page])}` : page;
   const unusual = Object.entries(PARTS).filter(([name, part]) => name !== page && shown[name] !== part.usual);
   return [`#${head}`, ...unusual.map(([name, part]) => `${name}=${part.write(shown[name])}`)].join("&");
 }
 
 // Another network has its peak elsewhere, so the cursor starts afresh.
-const changed = (changes) => ({ ...view, ...((changes.network ?? view.network) !== view.network && { at: null }), ...changes });
+const changed = (changes) => ({
+  ...view,
+  ...((changes.network ?? view.network) !== view.network && { at: null }),
+  ...changes,
+});
 
 // For the course of a drag or a held key, since Safari refuses many changes of address. `adjust` must follow.
 function preview(changes) {

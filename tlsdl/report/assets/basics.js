@@ -30,7 +30,10 @@ function copyText(element, button) {
 
 // A part that failed may still show an earlier network, so a failure must be seen.
 function showFailure(cause) {
-  Object.assign($("#failure"), { hidden: false, textContent: `Part of this page failed, so do not rely on it: ${cause}` });
+  Object.assign($("#failure"), {
+    hidden: false,
+    textContent: `Part of this page failed, so do not rely on it: ${cause}`,
+  });
 }
 addEventListener("error", (event) => showFailure(event.message));
 addEventListener("unhandledrejection", (event) => showFailure(event.reason));

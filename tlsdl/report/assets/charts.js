@@ -1,9 +1,13 @@
 // Small SVG charts.
 
-const BLUE = "var(--blue)", ALERT = "var(--alert)", GREEN = "var(--green)", GREY = "var(--grey)";
+const BLUE = "var(--blue)",
+  ALERT = "var(--alert)",
+  GREEN = "var(--green)",
+  GREY = "var(--grey)";
 
 function ticks([low, high], count, whole) {
-  const rough = (high - low) / Math.max(count, 1), power = 10 ** Math.floor(Math.log10(rough));
+  const rough = (high - low) / Math.max(count, 1),
+    power = 10 ** Math.floor(Math.log10(rough));
   const step = Math.max(power * [1, 2, 5, 10].find((times) => times * power >= rough), whole ? 1 : 0);
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 }, (_, index) => (first + index) * step);
@@ -47,7 +51,8 @@ class Chart {
   // `at` gives the x of each index. The line breaks where a value is missing.
   line(at, values, stroke, width = 1.4) {
     const steps = values.map((value, index) =>
-      Number.isFinite(value) ? (Number.isFinite(values[index - 1]) ? "L" : "M") + this.point(at(index), value) : "");
+      Number.isFinite(value) ? (Number.isFinite(values[index - 1]) ? "L" : "M") + this.point(at(index), value) : "",
+    );
     return this.add("path", { class: "line", d: steps.join(""), stroke, "stroke-width": width });
   }
 
@@ -59,7 +64,8 @@ class Chart {
   bands(spans, fill, opacity) {
     const box = ([start, stop]) => {
       if (this.x(stop) < this.left || this.x(start) > this.right) return "";
-      const left = Math.max(this.x(start), this.left), wide = Math.max(Math.min(this.x(stop), this.right) - left, 1);
+      const left = Math.max(this.x(start), this.left),
+        wide = Math.max(Math.min(this.x(stop), this.right) - left, 1);
       return `M${left} ${this.top}h${wide}V${this.bottom}h${-wide}z`;
     };
     this.add("path", { d: spans.map(box).join(""), fill, opacity });
@@ -69,7 +75,11 @@ class Chart {
   caption(span, text) {
     const [left, right] = span.map(this.x);
     if (left < this.left || left > this.right || Math.min(right, this.right) - left < 5 * text.length) return;
-    this.add("text", { x: (left + Math.min(right, this.right)) / 2, y: this.bottom - 4, "text-anchor": "middle" }, text);
+    this.add(
+      "text",
+      { x: (left + Math.min(right, this.right)) / 2, y: this.bottom - 4, "text-anchor": "middle" },
+      text,
+    );
   }
 
   triangles(places, fill) {
@@ -82,8 +92,10 @@ class Chart {
     // The browser must average columns that outnumber its pixels, and would then blur the rows too.
     const crowded = rows[0].length > this.right - this.left;
     if (crowded) rows = rows.flatMap((row) => Array(Math.ceil(120 / rows.length)).fill(row));
-    const canvas = html("canvas", { width: rows[0].length, height: rows.length }), context = canvas.getContext("2d");
-    const pixels = context.createImageData(canvas.width, canvas.height), colour = ramp(stops);
+    const canvas = html("canvas", { width: rows[0].length, height: rows.length }),
+      context = canvas.getContext("2d");
+    const pixels = context.createImageData(canvas.width, canvas.height),
+      colour = ramp(stops);
     rows.flat().forEach((value, index) => pixels.data.set([...colour(value), 255], 4 * index));
     context.putImageData(pixels, 0, 0);
     const box = { x: this.left, y: this.top, width: this.right - this.left, height: this.bottom - this.top };
@@ -98,7 +110,8 @@ function ramp(stops) {
   return (value) => {
     if (isNaN(value)) return [204, 204, 204];
     const place = ((Math.min(Math.max(value, -1), 1) + 1) / 2) * (colours.length - 1);
-    const below = colours[Math.floor(place)], above = colours[Math.ceil(place)];
+    const below = colours[Math.floor(place)],
+      above = colours[Math.ceil(place)];
     return below.map((channel, index) => channel + (above[index] - channel) * (place % 1));
   };
 }
@@ -112,12 +125,14 @@ function drawKey(host, entries) {
 // A point for each person who has a value, from the lowest to the highest.
 function drawPeople(host, values, title, current, choose, ceiling = 1.08 * largest(values, 0)) {
   const order = values.flatMap((value, person) => (isNaN(value) ? [] : person)).sort((a, b) => values[a] - values[b]);
-  const missing = values.length - order.length, note = missing ? `; ${missing} without this network` : "";
+  const missing = values.length - order.length,
+    note = missing ? `; ${missing} without this network` : "";
   const x = { range: [-0.5, order.length - 0.5], bare: true, title: `People, from lowest to highest${note}` };
   const chart = new Chart(host, 160, x, { range: [smallest(values, 0), ceiling], title });
   const size = order.length > 80 ? 2.5 : 4;
   order.forEach((person, place) => {
-    const { name, warning } = subjects[person], [cx, cy] = [chart.x(place), chart.y(values[person])];
+    const { name, warning } = subjects[person],
+      [cx, cy] = [chart.x(place), chart.y(values[person])];
     const tip = svg("title", {}, `${name}: ${number(values[person], 2)}\n${warning}`.trim());
     const shape = warning ? { d: `M${cx} ${cy - 6}l6 6l-6 6l-6-6z`, fill: ALERT } : { cx, cy, r: size, fill: BLUE };
     chart.add(warning ? "path" : "circle", { class: "person", ...shape }, tip).onclick = () => choose(person);

@@ -3,7 +3,8 @@
 const [content, labels] = ["#content", "#labels"].map((id) => JSON.parse($(id).textContent));
 const data = { ...content, ...labels };
 const [networks, subjects] = ["networks", "subjects"].map((list) =>
-  content[list].map((entry, index) => ({ ...entry, ...labels[list][index] })));
+  content[list].map((entry, index) => ({ ...entry, ...labels[list][index] })),
+);
 const found = data.order.filter((row) => networks[row].people);
 
 const called = (person) => (/^\d+$/.test(person.name) ? `Subject ${person.name}` : person.name);
@@ -11,7 +12,8 @@ const fullName = (row) => [networks[row].name, networks[row].system].filter(Bool
 const hasNetwork = (person, row) => !isNaN(unpack(networks[row].amplitudes, person, 1)[0]);
 
 function fromBase64(text) {
-  const letters = atob(text), bytes = new Uint8Array(letters.length);
+  const letters = atob(text),
+    bytes = new Uint8Array(letters.length);
   for (let index = 0; index < bytes.length; index++) bytes[index] = letters.charCodeAt(index);
   return bytes;
 }
@@ -35,7 +37,8 @@ async function inflate({ bytes: text, planes }) {
   return values;
 }
 
-const MOST_KEPT_MAPS = 64, keptMaps = new Map();
+const MOST_KEPT_MAPS = 64,
+  keptMaps = new Map();
 
 // A stored map as {at(column), step, end}. With `cells`, it holds one value for each of those.
 async function openMap(stored, cells) {
@@ -43,6 +46,7 @@ async function openMap(stored, cells) {
   if (!keptMaps.has(stored)) keptMaps.set(stored, inflate(stored));
   const steps = keptMaps.get(stored);
   if (keptMaps.size > MOST_KEPT_MAPS) keptMaps.delete(keptMaps.keys().next().value);
-  const values = await steps, { step, end } = stored;
+  const values = await steps,
+    { step, end } = stored;
   return { at: cells ? (column) => values[cells[column]] * step : (column) => values[column] * step, step, end };
 }

@@ -33,24 +33,31 @@ function isTaken({ target, key }) {
 }
 
 function onKey(event) {
-  const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key], { page } = view;
+  const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key],
+    { page } = view;
   if (event.key === "Escape") return document.activeElement.blur();
   if (event.altKey || event.ctrlKey || event.metaKey || isTaken(event)) return;
   if (event.key.toLowerCase() === "n" && !event.repeat) {
-    const row = page === "network" ? view.network : page === "overview" && event.target.closest?.("#gallery > *, #networks tr")?.dataset.row;
+    const row =
+      page === "network"
+        ? view.network
+        : page === "overview" && event.target.closest?.("#gallery > *, #networks tr")?.dataset.row;
     if (networks[row]) (event.preventDefault(), toggleMark(Number(row)));
   }
   if (!by || page === "methods") return;
   event.preventDefault();
   if (page === "overview") return visit({ page: "network", network: rowsOf("networks")[0] });
   const people = all("#whose option").map((option) => whoseIn(option));
-  (event.repeat ? preview : adjust)(event.shiftKey && page === "network" ? { whose: neighbour(people, whoseShown(), by) } : stepped(by));
+  (event.repeat ? preview : adjust)(
+    event.shiftKey && page === "network" ? { whose: neighbour(people, whoseShown(), by) } : stepped(by),
+  );
 }
 
 // A link names only what it changes, and the rest of the view stays.
 function onClick(event) {
   if (event.ctrlKey || event.metaKey || event.shiftKey || event.target.closest("label")) return;
-  const link = event.target.closest('a[href^="#"]') ?? event.target.closest("[data-opens] tbody tr")?.querySelector("a");
+  const link =
+    event.target.closest('a[href^="#"]') ?? event.target.closest("[data-opens] tbody tr")?.querySelector("a");
   if (!link) return;
   event.preventDefault();
   visit(readAddress(link.hash));
@@ -63,14 +70,19 @@ const whoseIn = ({ value }) => (value === GROUP ? GROUP : Number(value));
 $("#whose").append(...subjects.flatMap((subject, person) => (subject.raw ? new Option(called(subject), person) : [])));
 if (data.shared) $("#whose").prepend(new Option("Group", GROUP));
 $("#whose").onchange = ({ target }) => adjust({ whose: whoseIn(target) });
-all("#run, #subject-run").forEach((menu) => (menu.onchange = () => adjust({ run: menu.value === ALL_RUNS ? ALL_RUNS : Number(menu.value) })));
+all("#run, #subject-run").forEach(
+  (menu) => (menu.onchange = () => adjust({ run: menu.value === ALL_RUNS ? ALL_RUNS : Number(menu.value) })),
+);
 all("[data-step]").forEach((button) => (button.onclick = () => adjust(stepped(Number(button.dataset.step)))));
 all("[data-kind]").forEach((button) => (button.onclick = () => adjust({ kind: button.dataset.kind })));
 all(".sortable th").forEach((heading) => (heading.onclick = () => sortBy(heading)));
 $("#copy").onclick = ({ target }) => copyText($("#methods-text"), target);
 addEventListener("click", onClick);
 addEventListener("keydown", onKey);
-addEventListener("keyup", ({ key }) => key.startsWith("Arrow") && location.hash && location.hash !== addressOf(view) && adjust());
+addEventListener(
+  "keyup",
+  ({ key }) => key.startsWith("Arrow") && location.hash && location.hash !== addressOf(view) && adjust(),
+);
 addEventListener("hashchange", () => arrive({ ...USUAL_VIEW, ...readAddress(location.hash) }));
 addEventListener("resize", draw);
 listenToMarks();

@@ -15,18 +15,27 @@ function drawOverview() {
 }
 
 function drawConnectivity(host) {
-  const rows = found, count = rows.length;
+  const rows = found,
+    count = rows.length;
   const matrix = rows.map((row) => {
     const values = unpack(data.connectivity, row, networks.length);
     return rows.map((column) => (row === column ? NaN : values[column]));
   });
-  const limit = largest(matrix.flat().map(Math.abs), 0.3), stops = data.colours.correlations;
+  const limit = largest(matrix.flat().map(Math.abs), 0.3),
+    stops = data.colours.correlations;
   const axis = () => ({ range: [0, count], bare: true, title: "Network" });
   const chart = new Chart(host, host.clientWidth - 22, axis(), axis());
-  const image = chart.heat(matrix.map((row) => row.map((value) => value / limit)), stops);
+  const image = chart.heat(
+    matrix.map((row) => row.map((value) => value / limit)),
+    stops,
+  );
   rows.forEach((row, place) => {
     if (place % Math.ceil((9 * count) / (chart.right - chart.left))) return;
-    chart.add("text", { class: "tick", transform: `translate(${chart.x(place + 0.5) + 3} ${chart.bottom + 3}) rotate(-90)` }, row + 1);
+    chart.add(
+      "text",
+      { class: "tick", transform: `translate(${chart.x(place + 0.5) + 3} ${chart.bottom + 3}) rotate(-90)` },
+      row + 1,
+    );
     chart.add("text", { class: "tick", x: chart.left - 4, y: chart.y(count - place - 0.5) + 3 }, row + 1);
   });
   drawSystemBoxes(chart, rows);
@@ -37,8 +46,10 @@ function drawConnectivity(host) {
   image.onpointerdown = image.onpointermove = (event) => {
     const box = image.getBoundingClientRect();
     const cell = (share) => Math.min(Math.max(Math.floor(share * count), 0), count - 1);
-    const down = cell((event.clientY - box.top) / box.height), across = cell((event.clientX - box.left) / box.width);
-    const value = matrix[down][across], [one, other] = [down, across].map((place) => fullName(rows[place]));
+    const down = cell((event.clientY - box.top) / box.height),
+      across = cell((event.clientX - box.left) / box.width);
+    const value = matrix[down][across],
+      [one, other] = [down, across].map((place) => fullName(rows[place]));
     const r = isNaN(value) ? "nobody has both" : `${down > across ? "full" : "partial"} r = ${value.toFixed(2)}`;
     reading.textContent = down === across ? one : `${one} and ${other}: ${r}`;
   };
@@ -48,8 +59,11 @@ function drawConnectivity(host) {
 function drawSystemBoxes(chart, rows) {
   const systems = rows.map((row) => networks[row].group);
   for (const system of new Set(systems.filter(Boolean))) {
-    const start = systems.indexOf(system), stop = systems.findIndex((other, place) => place > start && other !== system);
-    const x = chart.x(start), y = chart.y(rows.length - start), width = chart.x(stop < 0 ? rows.length : stop) - x;
+    const start = systems.indexOf(system),
+      stop = systems.findIndex((other, place) => place > start && other !== system);
+    const x = chart.x(start),
+      y = chart.y(rows.length - start),
+      width = chart.x(stop < 0 ? rows.length : stop) - x;
     const height = (width * (chart.bottom - chart.top)) / (chart.right - chart.left);
     chart.add("rect", { class: "system", x, y, width, height });
     const [at, anchor] = x < (chart.left + chart.right) / 2 ? [x + width + 3, "start"] : [x - 3, "end"];

@@ -5,14 +5,19 @@ let openedSpace;
 // {parts, cells}. Nothing is decoded until a map is first shown.
 function openSpace() {
   const { parts, cells } = data.viewer;
-  const opening = () => Promise.all([cells && inflate(cells), ...parts.map((part) => ({ grid: GridPart, mesh: MeshPart })[part.kind].open(part))]);
+  const opening = () =>
+    Promise.all([
+      cells && inflate(cells),
+      ...parts.map((part) => ({ grid: GridPart, mesh: MeshPart })[part.kind].open(part)),
+    ]);
   return (openedSpace ??= opening().then(([cells, ...parts]) => ({ parts, cells })));
 }
 
 // For each part, the place at which the map is strongest; and which part is strongest.
 function findPeaks(parts, map) {
   const peaks = parts.map(({ columns }) => {
-    let best = 0, size = -1;
+    let best = 0,
+      size = -1;
     for (let position = 0; position < columns.length; position++) {
       const own = columns[position] < 0 ? -1 : Math.abs(map.at(columns[position]));
       if (own > size) [best, size] = [position, own];
@@ -26,25 +31,33 @@ function findPeaks(parts, map) {
 // The one pane in which to compare people: the axial slice, or the side of a mesh on which the place is in sight.
 const keyPane = (panes) => panes.findLast((pane) => pane.cross) ?? panes[0];
 
-const LEVELS = 128, half = data.colours.maps.length / 2;
+const LEVELS = 128,
+  half = data.colours.maps.length / 2;
 const [COLD, WARM] = [data.colours.maps.slice(0, half).reverse(), data.colours.maps.slice(half)].map((stops) =>
-  range(LEVELS + 1).map((level) => ramp(stops)((2 * level) / LEVELS - 1)));
+  range(LEVELS + 1).map((level) => ramp(stops)((2 * level) / LEVELS - 1)),
+);
 const scratch = html("canvas");
 
 // Values whose size is below `least` are left out, and those from `end` on have the last colour.
 function paint(canvas, pane, map, least, end, longest) {
   const shrink = Math.min(pane.aspect, 1);
-  Object.assign(canvas, { width: Math.max(longest * shrink, 1), height: Math.max((longest * shrink) / pane.aspect, 1) });
-  const context = canvas.getContext("2d"), { ground, columns, light } = pane;
+  Object.assign(canvas, {
+    width: Math.max(longest * shrink, 1),
+    height: Math.max((longest * shrink) / pane.aspect, 1),
+  });
+  const context = canvas.getContext("2d"),
+    { ground, columns, light } = pane;
   stretch(context, ground, !ground.sharp, (bytes, cell) => {
     bytes[4 * cell] = bytes[4 * cell + 1] = bytes[4 * cell + 2] = ground.greys[cell];
     bytes[4 * cell + 3] = 255;
   });
   // Voxels keep their edges, so that what is seen is what is read.
   stretch(context, pane, Boolean(light), (bytes, cell) => {
-    const value = columns[cell] < 0 ? 0 : map.at(columns[cell]), size = Math.abs(value);
+    const value = columns[cell] < 0 ? 0 : map.at(columns[cell]),
+      size = Math.abs(value);
     if (!size || size < least) return;
-    const colour = (value > 0 ? WARM : COLD)[Math.round(LEVELS * Math.min(size / end, 1))], shade = light ? 0.7 + 0.3 * light[cell] : 1;
+    const colour = (value > 0 ? WARM : COLD)[Math.round(LEVELS * Math.min(size / end, 1))],
+      shade = light ? 0.7 + 0.3 * light[cell] : 1;
     for (let channel = 0; channel < 3; channel++) bytes[4 * cell + channel] = shade * colour[channel];
     bytes[4 * cell + 3] = 255;
   });
@@ -69,7 +82,12 @@ function tile(pane, map, href, caption, isAbsent) {
   const canvas = html("canvas");
   paint(canvas, pane, map, view.threshold * map.end, map.end, 208);
   const note = isAbsent ? [html("span", { class: "absent" }, "absent")] : [];
-  return html("a", { href, title: caption }, html("div", { class: "picture" }, canvas, ...paneLabels(pane), ...note), caption);
+  return html(
+    "a",
+    { href, title: caption },
+    html("div", { class: "picture" }, canvas, ...paneLabels(pane), ...note),
+    caption,
+  );
 }
 
 const jobs = new Map();

@@ -3,35 +3,53 @@
 let inViewer = null; // What is on screen: {parts, places, active, panes, end}.
 
 function drawViewer(row, whose) {
-  const { kind } = view, holders = range(subjects.length).filter((person) => subjects.length > 1 && subjects[person].maps);
+  const { kind } = view,
+    holders = range(subjects.length).filter((person) => subjects.length > 1 && subjects[person].maps);
   const prepare = async () => {
-    const space = await openSpace(), open = (person) => openMap(subjects[person].maps[kind][row], space.cells);
+    const space = await openSpace(),
+      open = (person) => openMap(subjects[person].maps[kind][row], space.cells);
     const [group, ...own] = await Promise.all([openMap(data.viewer.group[row][kind]), ...holders.map(open)]);
     return { ...space, group, own };
   };
   whenReady($("#viewer"), prepare, ({ parts, cells, group, own }) => {
-    const { places, active } = findCursor(parts, group), part = parts[active], column = part.columnAt(places[active]);
-    const panes = parts.flatMap((each, index) => each.panes(places[index], view.turn).map((pane) => ({ ...pane, index })));
+    const { places, active } = findCursor(parts, group),
+      part = parts[active],
+      column = part.columnAt(places[active]);
+    const panes = parts.flatMap((each, index) =>
+      each.panes(places[index], view.turn).map((pane) => ({ ...pane, index })),
+    );
     const person = holders.includes(whose) && hasNetwork(whose, row) ? own[holders.indexOf(whose)] : null;
     inViewer = { parts, places, active, panes, end: group.end };
     drawLayers([group, ...(person ? compared(person, group, cells) : [])], column);
     drawReadings(part, places[active], group);
     drawMontage(parts, places, group);
     const pane = keyPane(panes.filter(({ index }) => index === active));
-    $("#people-maps").replaceChildren(...holders.map((other, index) => {
-      const link = tile(pane, own[index], `#network-${row + 1}&whose=${other + 1}`, subjects[other].name, !hasNetwork(other, row));
-      link.classList.toggle("warning", Boolean(subjects[other].warning));
-      return fill(link, { "aria-current": other === whose }, []);
-    }));
+    $("#people-maps").replaceChildren(
+      ...holders.map((other, index) => {
+        const link = tile(
+          pane,
+          own[index],
+          `#network-${row + 1}&whose=${other + 1}`,
+          subjects[other].name,
+          !hasNetwork(other, row),
+        );
+        link.classList.toggle("warning", Boolean(subjects[other].warning));
+        return fill(link, { "aria-current": other === whose }, []);
+      }),
+    );
     $("#person-name").textContent = person ? called(subjects[whose]) : "";
-    $("#no-person").textContent = person || whose === GROUP || subjects.length < 2 ? ""
-      : holders.includes(whose) ? `${called(subjects[whose])} lacks this network.`
-      : `This page does not hold the maps of ${called(subjects[whose])}. tlsdl report --subjects chooses whose it holds.`;
+    $("#no-person").textContent =
+      person || whose === GROUP || subjects.length < 2
+        ? ""
+        : holders.includes(whose)
+          ? `${called(subjects[whose])} lacks this network.`
+          : `This page does not hold the maps of ${called(subjects[whose])}. tlsdl report --subjects chooses whose it holds.`;
   });
 }
 
 function findCursor(parts, group) {
-  const cursor = findPeaks(parts, group), [index, ...place] = view.at ?? [];
+  const cursor = findPeaks(parts, group),
+    [index, ...place] = view.at ?? [];
   if (!parts[index]?.holds(place)) return cursor;
   return { places: Object.assign(cursor.places, { [index]: place }), active: index };
 }
@@ -45,20 +63,27 @@ function compared(person, group, cells) {
     cells.forEach((cell, column) => ((sums[cell] += group.at(column)), counts[cell]++));
     alike = (column) => sums[cells[column]] / counts[cells[column]];
   }
-  const at = (column) => gain * person.at(column), step = gain * person.step;
-  return [{ at, step }, { at: (column) => at(column) - alike(column), step: step + group.step }];
+  const at = (column) => gain * person.at(column),
+    step = gain * person.step;
+  return [
+    { at, step },
+    { at: (column) => at(column) - alike(column), step: step + group.step },
+  ];
 }
 
 function drawLayers(maps, column) {
   const { panes, active, end } = inViewer;
   all("#viewer .layer").forEach((layer, index) => {
-    const map = maps[index], host = layer.querySelector(".panes");
+    const map = maps[index],
+      host = layer.querySelector(".panes");
     layer.hidden = !map;
     if (!map) return;
     // The frames stay, or a drag would lose its hold on one.
     if (!host.children.length) host.append(...panes.map((_, position) => paneFrame(position)));
     panes.forEach((pane, position) => {
-      const frame = host.children[position], [canvas, cursor] = frame.children, shown = pane.index === active && pane.cross;
+      const frame = host.children[position],
+        [canvas, cursor] = frame.children,
+        shown = pane.index === active && pane.cross;
       paint(canvas, pane, map, view.threshold * end, end, 480);
       frame.style.setProperty("--aspect", pane.aspect);
       cursor.hidden = !shown;
@@ -73,7 +98,8 @@ function drawLayers(maps, column) {
 }
 
 // No more digits than the stored steps support.
-const reading = (value, step) => (value ? number(value, clamp(Math.ceil(Math.log10(Math.abs(value) / step)), 2, 4)) : "0");
+const reading = (value, step) =>
+  value ? number(value, clamp(Math.ceil(Math.log10(Math.abs(value) / step)), 2, 4)) : "0";
 
 function drawReadings(part, place, { end, step }) {
   const point = part.millimetres?.(place);
@@ -84,7 +110,8 @@ function drawReadings(part, place, { end, step }) {
   $("#least").value = Number((view.threshold * end).toPrecision(3));
   $("#scaled").checked = view.scaled === "yes";
   $("#unturn").hidden = !view.turn;
-  const cut = 50 * Math.min(view.threshold, 1), hidden = `linear-gradient(90deg, transparent ${50 - cut}%, #666 0 ${50 + cut}%, transparent 0)`;
+  const cut = 50 * Math.min(view.threshold, 1),
+    hidden = `linear-gradient(90deg, transparent ${50 - cut}%, #666 0 ${50 + cut}%, transparent 0)`;
   const bar = html("i", { style: `background: ${hidden}, linear-gradient(90deg, ${data.colours.maps})` });
   $("#map-scale").replaceChildren(number(-end), bar, number(end));
   $("#map-step").textContent = number(step, 1);
@@ -92,24 +119,35 @@ function drawReadings(part, place, { end, step }) {
 
 function drawMontage(parts, places, group) {
   const panes = parts.flatMap((part, index) => part.montage(places[index]).map((pane) => ({ ...pane, index })));
-  $("#montage").replaceChildren(...panes.map((pane) => {
-    const canvas = html("canvas"), frame = html("div", { class: "picture" }, canvas, ...paneLabels(pane));
-    paint(canvas, pane, group, view.threshold * group.end, group.end, 200);
-    frame.onclick = (event) => adjust({ at: [pane.index, ...pane.pick(...pointerIn(frame, event))] });
-    return frame;
-  }));
+  $("#montage").replaceChildren(
+    ...panes.map((pane) => {
+      const canvas = html("canvas"),
+        frame = html("div", { class: "picture" }, canvas, ...paneLabels(pane));
+      paint(canvas, pane, group, view.threshold * group.end, group.end, 200);
+      frame.onclick = (event) => adjust({ at: [pane.index, ...pane.pick(...pointerIn(frame, event))] });
+      return frame;
+    }),
+  );
 }
 
 function pointerIn(frame, event) {
   const box = frame.getBoundingClientRect();
-  return [(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height].map((share) => clamp(share, 0, 0.9999));
+  return [(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height].map((share) =>
+    clamp(share, 0, 0.9999),
+  );
 }
 
 // A drag moves the cursor on a slice, and turns a mesh.
 function paneFrame(position) {
   const label = "Map. The arrow keys move the cursor.";
-  const frame = html("div", { class: "picture pane", tabindex: 0, role: "application", "aria-label": label }, html("canvas"), html("b"));
-  const pane = () => inViewer.panes[position], to = (place) => (place ? { at: [pane().index, ...place] } : {});
+  const frame = html(
+    "div",
+    { class: "picture pane", tabindex: 0, role: "application", "aria-label": label },
+    html("canvas"),
+    html("b"),
+  );
+  const pane = () => inViewer.panes[position],
+    to = (place) => (place ? { at: [pane().index, ...place] } : {});
   const picked = (event) => to(pane().pick(...pointerIn(frame, event)));
   let start = null;
   frame.onmousedown = (event) => event.preventDefault(); // No focus, so that the arrows still step through networks.
@@ -123,7 +161,9 @@ function paneFrame(position) {
     if (!start) return;
     const [right, down] = [event.clientX - start.x, event.clientY - start.y].map(Math.round);
     if (!(start.moved ||= Math.hypot(right, down) > 3)) return;
-    preview(pane().turns ? { turn: [(start.turn[0] + right) % 360, clamp(start.turn[1] + down, -90, 90)] } : picked(event));
+    preview(
+      pane().turns ? { turn: [(start.turn[0] + right) % 360, clamp(start.turn[1] + down, -90, 90)] } : picked(event),
+    );
   };
   frame.onpointerup = frame.onpointercancel = (event) => {
     if (start) adjust(event.type === "pointercancel" || (start.moved && pane().turns) ? {} : picked(event));
@@ -141,12 +181,17 @@ function paneFrame(position) {
 function listenToViewer() {
   $("#threshold").oninput = ({ target }) => preview({ threshold: Number(target.value) });
   $("#threshold").onchange = () => adjust();
-  $("#least").onchange = ({ target }) => adjust({ threshold: Number((Math.abs(target.value) / inViewer.end || 0).toPrecision(6)) });
+  $("#least").onchange = ({ target }) =>
+    adjust({ threshold: Number((Math.abs(target.value) / inViewer.end || 0).toPrecision(6)) });
   $("#scaled").onchange = ({ target }) => adjust({ scaled: target.checked ? "yes" : "no" });
   $("#to-peak").onclick = () => adjust({ at: null });
   $("#unturn").onclick = () => adjust({ turn: null });
   $("#point").onchange = ({ target }) => {
-    const point = target.value.replaceAll("−", "-").match(/-?\d*\.?\d+/g)?.map(Number), { parts, active } = inViewer;
+    const point = target.value
+        .replaceAll("−", "-")
+        .match(/-?\d*\.?\d+/g)
+        ?.map(Number),
+      { parts, active } = inViewer;
     adjust(point?.length === 3 ? { at: [active, ...parts[active].nearest(point)] } : {});
   };
 }
