@@ -1,7 +1,7 @@
 // Slices of a grid whose axes point right, forward and up, so that the subject's left is on the left.
 //
 // A part of a space gives panes. A pane has `width` × `height` cells, with the map's `columns` (or -1) and a `ground`
-// of greys; and an `aspect`, `sides`, a `caption`, a `cross` as shares of its size, and ways to `pick` and `nudge` a place.
+// of greys; an `aspect`, `sides`, a `caption`, a `cross` as shares of its size, and ways to `pick` and `nudge` a place.
 
 const PLAIN_GREY = 70,
   SIDES = [

@@ -57,10 +57,11 @@ const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
 function taskMeaning({ task, condition }) {
   if (task === null) return "";
   const what = condition === data.allConditions ? "all the conditions together" : `the condition “${condition}”`;
+  const pooled = subjects.length > 1 ? ", averaged over people" : "";
+  const sign = task < 0 ? "negative r means that it falls" : "positive r means that it rises";
   return (
-    `Task r is ${number(task, 2)} for ${what}: the correlation of this network's raw time course with the expected response` +
-    `${subjects.length > 1 ? ", averaged over people" : ""}. A ${task < 0 ? "negative r means that it falls" : "positive r means that it rises"} ` +
-    "during the task. It describes, and is no test."
+    `Task r is ${number(task, 2)} for ${what}: the correlation of this network's raw time course with the expected ` +
+    `response${pooled}. A ${sign} during the task. It describes, and is no test.`
   );
 }
 

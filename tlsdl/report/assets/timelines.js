@@ -57,7 +57,8 @@ function timeChart(host, height, person, y, [start, stop], readout, titled = tru
     const flag = ["outliers", "censored"].find((kind) =>
       person[kind].spans.some(([from, to]) => row >= from && row < to),
     );
-    readout.textContent = `At ${frameWording(person, row)}${{ outliers: ": an outlier", censored: ": censored" }[flag] ?? ""}`;
+    const verdict = { outliers: ": an outlier", censored: ": censored" }[flag] ?? "";
+    readout.textContent = `At ${frameWording(person, row)}${verdict}`;
   };
   readout.textContent = "Point at a chart to read the frame's number.";
   return chart;

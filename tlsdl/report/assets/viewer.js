@@ -43,7 +43,7 @@ function drawViewer(row, whose) {
         ? ""
         : holders.includes(whose)
           ? `${called(subjects[whose])} lacks this network.`
-          : `This page does not hold the maps of ${called(subjects[whose])}. tlsdl report --subjects chooses whose it holds.`;
+          : `This page does not hold the maps of ${called(subjects[whose])}. Use tlsdl report --subjects.`;
   });
 }
 
@@ -54,7 +54,7 @@ function findCursor(parts, group) {
   return { places: Object.assign(cursor.places, { [index]: place }), active: index };
 }
 
-// The person's map and its difference from the group's, which is first made as coarse, lest lost detail show as a difference.
+// The person's map and its difference from the group's, which is first made as coarse: lost detail is no difference.
 function compared(person, group, cells) {
   const gain = view.scaled === "yes" && person.end ? group.end / person.end : 1;
   let alike = group.at;
