@@ -35,7 +35,8 @@ def test_notes_are_strings_and_records_that_are_saved(faulty, tmp_path):
     loaded = tlsdl.load(faulty.save(tmp_path))
     assert loaded.notes == faulty.notes and records(loaded)[:2] == [("lost-frames", ["02"], []), ("motion", [], [1])]
     attention = re.search(r'id="attention".*?</section>', loaded.report(tmp_path).read_text(), re.S)[0]
-    assert re.findall("<li>(.*)", attention) == loaded.notes
+    items = [" ".join(re.sub("<.*?>", "", item).split()) for item in re.findall("<li>(.*?)</li>", attention, re.S)]
+    assert items == [f"{loaded.notes[0]} See 02.", *loaded.notes[1:]]
     assert re.findall('href="(.*?)"', attention) == ["#subject-2", "#network-2", "#network-2"]
 
 

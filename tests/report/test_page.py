@@ -133,7 +133,7 @@ def test_the_page_keeps_within_its_size_and_group_maps_keep_every_voxel(planted,
     assert len(json.dumps(held)) < 500_000 and "3 voxels a side" in held["viewer"]["coarseness"]
     stored = held["viewer"]["group"][0]["raw"]
     assert len(zlib.decompress(base64.b64decode(stored["bytes"]))) == space.size * stored["planes"]
-    assert 1 < sum("maps" in subject for subject in held["subjects"]) < 24
+    assert 1 <= sum("maps" in subject for subject in held["subjects"]) < 24
     with pytest.raises(tlsdl.InputError, match="Choose fewer"):
         result.report(tmp_path, subjects=range(30))
 

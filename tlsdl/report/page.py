@@ -109,11 +109,11 @@ def _render(result: ResultRecord, content: dict[str, Any], stamp: str, path: Pat
     people = result.quality.reset_index(drop=True).assign(
         motion=measured["meanMotion"].astype(float), screened=measured["screened"], networks=measured["networks"]
     )
-    order, folder = order_by_system(components), final_folder(path.parent)
-    is_beside = folder != path.parent or (result.folder is not None and result.folder.resolve() == folder.resolve())
+    order, folder, source = order_by_system(components), final_folder(path.parent), result.subjects.folder
+    is_beside = folder != path.parent or (source is not None and source.resolve() == folder.resolve())
     name = printable(folder.name if path.name == layout.REPORT else path.stem)
     labels = _labels(result, networks, people) | {"order": order, "name": name}
-    labels["folder"] = {"beside": is_beside, "path": printable(folder.name if is_beside else result.folder or "")}
+    labels["folder"] = {"beside": is_beside, "path": printable(folder.name if is_beside else source or "")}
     return template("report.html.j2").render(
         result=result,
         version=__version__,

@@ -64,12 +64,11 @@ def load(folder: str | PathLike[str]) -> ResultRecord:
         archive = _Archive(stems, names, list(tables["quality"]["frames"]), space, description["fingerprint"])
         return ResultRecord(
             group=Group(time_courses=courses, subject_prior=prior, **maps),
-            subjects=Subjects(names, archive.open),
+            subjects=Subjects(names, archive.open, folder),
             space=space,
             settings=description["settings"],
             convergence={step: Convergence(**outcome) for step, outcome in description["convergence"].items()},
             notes=[Note(**note) for note in description["notes"]],
-            folder=folder,
             **tables,
         )
 

@@ -112,10 +112,13 @@ class LazySubject(Subject):
 
 
 class Subjects(Sequence[Subject]):
-    """The cohort's people, by position or by name. Each is loaded when asked for, and not kept."""
+    """The cohort's people, by position or by name. Each is loaded when asked for, and not kept.
 
-    def __init__(self, names: Sequence[str], load: Callable[[int], Subject]) -> None:
-        self.names = list(names)
+    folder : the saved result that they are read from, if any.
+    """
+
+    def __init__(self, names: Sequence[str], load: Callable[[int], Subject], folder: Path | None = None) -> None:
+        self.names, self.folder = list(names), folder
         self._load = load
 
     def __len__(self) -> int:
@@ -157,7 +160,6 @@ class ResultRecord:
     priors : a row for each prior: name, kind (spatial or temporal), component (its row, or -1), support, supported.
     settings : method, K1, random_state, method_settings, learned, cleaning and inputs, as saved in JSON.
     notes : what needs attention, in plain words. Each is a `tlsdl.notes.Note`, with its kind, subjects and components.
-    folder : where it was loaded from; None for a fit that is only in memory.
     """
 
     group: Group
@@ -169,7 +171,6 @@ class ResultRecord:
     settings: dict[str, Any]
     convergence: dict[str, Convergence]
     notes: list[str]
-    folder: Path | None = None
 
     @property
     def fingerprint(self) -> str:
