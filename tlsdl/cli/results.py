@@ -11,9 +11,6 @@ from tlsdl.cli.options import Jobs, Out, Overwrite, Saved, split
 from tlsdl.errors import InputError
 
 _NOISE = "Names or numbers from 1, as in 2,5,9; auto, for artefact scores above 0.5; or the report's marks file."
-Fit = Annotated[
-    str | None, typer.Option(metavar="ID", help="Stop unless the result is this fit. The report's commands give it.")
-]
 
 
 def report(
@@ -38,6 +35,11 @@ def report(
     known = result.subjects.names  # A name may hold a comma.
     names = subjects and [name for value in subjects for name in ([value] if value in known else split([value]) or [])]
     typer.echo(f"Wrote {result.report(page, subjects=names)}.")
+
+
+Fit = Annotated[
+    str | None, typer.Option(metavar="ID", help="Stop unless the result is this fit. The report's commands give it.")
+]
 
 
 def denoise(
