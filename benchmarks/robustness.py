@@ -54,7 +54,7 @@ class Rest:
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        self.mask: Any = nib.load(self.data / "rest/mask.nii.gz")
+        self.mask = nib.Nifti1Image.from_filename(self.data / "rest/mask.nii.gz")
         self.inside = self.mask.get_fdata() > 0
         paths = sorted(self.data.glob("rest/sub-*"))
         self.volumes = [nib.Nifti1Image.from_filename(path).get_fdata(dtype="f4") for path in paths]

@@ -33,7 +33,7 @@ def test_a_run_with_fewer_frames_than_networks_has_them_all_but_no_say_in_maps(r
         assert subject.present.all() and match(result.group.maps, subject.maps)[1].mean() > 0.8
     assert (stats.group_z(result).dof == 7).all()
     people = pd.DataFrame({"participant_id": result.subjects.names, "group": list("ab" * 5)})
-    assert np.nanmax(stats.compare(result, people, "group", measure="maps", n_perm=20).estimates.dof) <= 6
+    assert np.nanmax(stats.compare(result, people, "group", measure="maps", n_perm=20).dof) <= 6
     with pytest.warns(UserWarning, match="outnumber"):
         assert not stats.subject_z(result, 0).z.any()
 

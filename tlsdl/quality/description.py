@@ -19,7 +19,6 @@ from tlsdl.quality.cores import find_cores
 from tlsdl.quality.systems import find_systems
 from tlsdl.results.records import ResultRecord
 from tlsdl.results.selection import likely_artefacts
-from tlsdl.stats.networks import usable_rows
 
 COLUMNS = ["system", "system_detail", "artefact", "artefact_reason"]
 _NOTE_KINDS = ("artefacts", "no-systems", "displaced")
@@ -111,10 +110,13 @@ def _no_systems(space: Space) -> str:
 
 
 def _runs(result: ResultRecord, motion: list[Array]) -> Iterator[tuple[Array, float | None]]:
-    """Every run's raw time courses. Each subject's correlations with head motion are added to `motion` on the way."""
+    """Every run's raw time courses, with the outlier frames in which an artefact shows best.
+
+    Each subject's correlations with head motion are added to `motion` on the way.
+    """
     for subject in result.subjects:
         motion.append(measures.motion_correlation(subject))
-        for courses in np.split(usable_rows(subject, subject.raw_time_courses), measures.run_starts(subject)):
+        for courses in np.split(subject.raw_time_courses.astype(float), measures.run_starts(subject)):
             yield courses, subject.t_r
 
 
