@@ -130,7 +130,7 @@ def planted_trial(data: Path, scans: Scans, seed: int, strength: float) -> dict[
         size = np.median(run.std(0)) * np.array([strength] * len(KINDS) + [2] * len(networks))
         courses.append(np.hstack([artefact_courses(len(run), rng), slow_courses(len(run), len(networks), rng)]) * size)
     runs = [space.to_image(run + own @ maps) for run, own in zip(scans.runs, courses)]
-    result = tlsdl.fit(runs, 30, mask=space.to_image(np.ones(space.size)), t_r=_T_R, random_state=seed)
+    result = tlsdl.fit(runs, 30, mask=space.to_image(np.ones(space.size)), t_r=_T_R, resamples=0)
     before, after, noise = np.zeros(len(maps)), np.zeros(len(maps)), noise_rows(result, "auto")
     for subject, own in zip(result.subjects, courses):
         # Denoising does the same to every voxel, so what it leaves of a source is what it leaves of its time course.

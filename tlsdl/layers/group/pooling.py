@@ -8,7 +8,7 @@ import numpy as np
 from tlsdl.compute.arrays import Array, descending_eigh, divide, orthonormal, unit
 from tlsdl.layers.group.penalties import near
 from tlsdl.layers.group.priors import from_templates, guides
-from tlsdl.layers.group.unmixing import purest_voxels, unmix, whitener
+from tlsdl.layers.group.unmixing import SIGNED, below_zero, purest_voxels, unmix, whitener
 from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.reduction import ReducedCohort, Subspace
 from tlsdl.layers.subspace.spectrum import ROUNDING, noise_edge
@@ -98,6 +98,11 @@ def first_maps(
     Z = whitener(basis[:K1]).astype(np.float32) @ basis[:K1]
     solve = partial(unmix, Z, sigma=0.8, negativity=1.5, tolerance=tolerance, max_iter=max_iter)
     W, history = solve(purest_voxels(Z))
+    # What a moving head leaves is as negative as it is positive. Held positive, it would take networks into its map.
+    free = solve(W, negativity=0, tolerance=2e-2, max_iter=15)[0]
+    if (signed := below_zero(free @ Z) > SIGNED).any():
+        solve = partial(solve, negativity=1.5 * ~signed)
+        W, history = solve(np.where(signed[:, None], free, W))
     if templates is None:
         return W.astype(np.float32) @ Z, history
     anchors = 4 * guides(W @ Z, templates, Z, doubt)

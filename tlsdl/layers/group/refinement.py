@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tlsdl.cohort import Convergence
-from tlsdl.compute.arrays import Array, correlate, lengths, unit
+from tlsdl.compute.arrays import Array, correlate, unit
 from tlsdl.layers.group.matching import Clusters, assign
 from tlsdl.layers.group.presence import find_present, gather_evidence
 from tlsdl.layers.group.subject_unmixing import SubjectFit, Terms, unmix_subject
+from tlsdl.layers.group.unmixing import SIGNED, below_zero
 from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.reduction import ReducedCohort, Subspace
 
@@ -45,21 +46,17 @@ def _round(cohort: ReducedCohort, maps: Array, terms: Terms) -> tuple[Clusters, 
     return clusters, subjects, sum(own.dependence for own in subjects)
 
 
-def _below_zero(maps: Array) -> Array:
-    return lengths(np.minimum(unit(maps, 1), 0)) ** 2
-
-
 def update_group(cohort: ReducedCohort, maps: Array, K1: int, templates: Array | None, max_rounds: int) -> GroupFit:
     """Refine the group's `maps`, of which there may then be fewer or more, but at most K1."""
-    maps, history, lobes = unit(maps, 1), list[float](), 0.0
-    positive = np.ones(len(maps), bool)
+    maps, history, lobes = unit(maps, 1), list[float](), SIGNED
+    positive = below_zero(maps) < lobes
     for round_ in range(max_rounds):
         terms = Terms(positive, DETAIL_WEIGHTS[round_ >= 2], templates)
         clusters, subjects, dependence = _round(cohort, maps, terms)
         if dependence and round_ == 2:
             # Sparsity always gains from negative lobes. Believe them only if they also decorrelate the time courses.
-            trial = _round(cohort, maps, replace(terms, positive=(held := ~positive)))
-            if trial[2] > 0.95 * dependence and not (held := _below_zero(trial[0].sums) < DEEP_LOBE).all():
+            trial = _round(cohort, maps, replace(terms, positive=(held := np.zeros_like(positive))))
+            if trial[2] > 0.95 * dependence and not (held := below_zero(trial[0].sums) < DEEP_LOBE).all():
                 trial = _round(cohort, maps, replace(terms, positive=held))
             if trial[2] < 0.95 * dependence:
                 (clusters, subjects, _), lobes = trial, LOBE if not held.any() else DEEP_LOBE
@@ -72,7 +69,7 @@ def update_group(cohort: ReducedCohort, maps: Array, K1: int, templates: Array |
         if not changed and (still or (round_ > 2 and history[-1] < _SETTLED)):
             break
         # Shallow lobes get two free rounds to grow, before the maps without one are held positive again.
-        positive = (_below_zero(maps) < (lobes or np.inf)) & (lobes != LOBE or round_ > 3)
+        positive = (below_zero(maps) < lobes) & (lobes != LOBE or round_ > 3)
     places = np.cumsum(used) - 1
     outcome = Convergence(still or history[-1] < 5 * _SETTLED, history, "Raise max_rounds, or lower K1.")
     subjects = [replace(own, rows=places[own.rows]) for own in subjects]

@@ -5,14 +5,20 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tlsdl.compute.arrays import Array, kernel, lengths, orthonormaliser
+from tlsdl.compute.arrays import Array, kernel, lengths, orthonormaliser, unit
 
+SIGNED = 0.38  # A map with this share of its energy below zero has no side of its own.
 Penalty = Callable[[Array], tuple[float, Array, Array]]
 
 
 def whitener(Z: Array) -> Array:
     """The matrix that gives Z's rows a mean square of 1 and no overlap. It does not centre: zero means background."""
     return orthonormaliser(Z @ Z.T / Z.shape[1])
+
+
+def below_zero(maps: Array) -> Array:
+    """The share of each map's energy that is negative."""
+    return lengths(np.minimum(unit(maps, 1), 0)) ** 2
 
 
 def purest_voxels(Z: Array) -> Array:
