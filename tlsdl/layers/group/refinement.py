@@ -15,7 +15,7 @@ from tlsdl.layers.subspace.reduction import ReducedCohort, Subspace
 
 _SETTLED = 2e-3  # The mean of 1 − r between one round's group maps and the next's.
 LOBE, DEEP_LOBE = 0.008, 0.15  # Shares of a map's energy below zero.
-DETAIL_WEIGHTS = (10, 25)  # In the first two rounds, and later. Too much too soon leaves local minima.
+DETAIL_WEIGHTS = (10, 40)  # In the first two rounds, and later. Too much too soon leaves local minima.
 _ONE_ROUND_NOISE = 0.35  # Noisier subjects, as real ones are, change too little for another round to matter.
 
 
