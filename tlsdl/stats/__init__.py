@@ -4,15 +4,19 @@ from tlsdl.stats.comparison import compare
 from tlsdl.stats.findings import Comparison
 from tlsdl.stats.maps import ZMaps, group_z, subject_z
 from tlsdl.stats.networks import amplitudes, common_units, connectivity, subject_connectivity
+from tlsdl.stats.states.finding import dynamics
+from tlsdl.stats.states.summary import Dynamics
 from tlsdl.stats.task import task_glm
 
 __all__ = [
     "Comparison",
+    "Dynamics",
     "ZMaps",
     "amplitudes",
     "common_units",
     "compare",
     "connectivity",
+    "dynamics",
     "group_z",
     "subject_connectivity",
     "subject_z",

@@ -6,20 +6,20 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from tlsdl.compute.arrays import Array
 from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError, listing
 from tlsdl.results.records import ResultRecord
-from tlsdl.results.selection import component_rows
 from tlsdl.stats.design import Design, Question, make_design
 from tlsdl.stats.findings import Comparison, Summary
 from tlsdl.stats.inference import Resampled, Resampler
 from tlsdl.stats.measured import measure_maps, measure_networks
-from tlsdl.stats.networks import Units
+from tlsdl.stats.networks import Units, chosen_networks
 from tlsdl.stats.people import describe_people, find_imbalances, require_same_footing
+from tlsdl.stats.states.measures import measure_states
+from tlsdl.stats.states.summary import Dynamics
 from tlsdl.stats.task import Contrasts
 
-Measure = Literal["amplitudes", "connectivity", "partial", "task", "maps"]
+Measure = Literal["amplitudes", "connectivity", "partial", "task", "maps", "occupancy", "dwell"]
 
 
 def compare(
@@ -37,6 +37,7 @@ def compare(
     whole_brain: bool | None = None,
     tfce: bool = False,
     contrasts: Contrasts | None = None,
+    dynamics: Dynamics | None = None,
     units: Units = "auto",
     classical: bool = False,
     n_perm: int = 5000,
@@ -56,9 +57,10 @@ def compare(
         The term to test: a column of groups or of numbers, or an interaction such as "group:age". The test is within
         people if the term changes within them, and is Crawford and Howell's for a group of one. Without it, the mean
         task effect is tested against 0.
-    measure : {"amplitudes", "connectivity", "partial", "task", "maps"}
+    measure : {"amplitudes", "connectivity", "partial", "task", "maps", "occupancy", "dwell"}
         Amplitudes and maps are 0 where a network is absent. Connectivity is Fisher's z, and the task is `task_glm`'s
-        effects for `contrasts`; each is tested on the people who have the networks.
+        effects for `contrasts`; each is tested on the people who have the networks. Occupancy and dwell are those of
+        `dynamics`, and dwell is tested on the people who visit the state.
     covariates, formula : optional
         Columns to hold constant, or the whole model, as in "group * age + C(site)".
     groups : pair of values, optional
@@ -74,6 +76,8 @@ def compare(
         alike, and False tests only those inside.
     tfce : bool
         Whether the family-wise p of maps comes from threshold-free cluster enhancement.
+    dynamics : Dynamics, optional
+        The brain states that `dynamics` found in this result.
     units : {"auto", "percent", "data", "sd"}
         See `common_units`.
     classical : bool
@@ -89,6 +93,11 @@ def compare(
         raise InputError(f"The measure is one of {listing(get_args(Measure))}, not {measure!r}.")
     if by is None and measure != "task":
         raise InputError("Name the column to compare by. Only task effects can fairly be tested against 0.")
+    of_states = measure in ("occupancy", "dwell")
+    if of_states != (dynamics is not None):
+        raise InputError('measure="occupancy" or "dwell", and no other, needs dynamics=stats.dynamics(result).')
+    if of_states and components is not None:
+        raise InputError("The states' networks are chosen when they are found. Give components to dynamics instead.")
     if n_perm < 20:
         raise InputError(f"{n_perm} permutations cannot give a p below 0.05. Use 1000 or more.")
     neighbours = result.space.neighbours() if measure == "maps" else None
@@ -99,11 +108,15 @@ def compare(
     design = make_design(table, Question(by, covariates, formula, groups, pair, blocks))
     require_same_footing(result, design)
     design.notes.extend(find_imbalances(table, design))
+    if dynamics is not None:
+        design.notes.extend(dynamics.notes)
     for note in design.notes:
         warnings.warn(note, stacklevel=2)
 
-    chosen = _choose(result, components)
-    if measure == "maps":
+    chosen = chosen_networks(result, components)
+    if dynamics is not None:
+        measured = measure_states(result, measure, dynamics)
+    elif measure == "maps":
         measured = measure_maps(result, chosen, True if tfce and whole_brain is None else whole_brain, units)
     else:
         measured = measure_networks(result, measure, chosen, contrasts, units)
@@ -125,9 +138,3 @@ def compare(
         {name: summary.comparison(design.pairs[name], own, pairs) for name, own in zip(design.pairs, pairs)}
     )
     return found
-
-
-def _choose(result: ResultRecord, components: Sequence[int | str] | None) -> Array:
-    if components is None:
-        return ((result.components["prevalence"] > 0) & ~result.components["noise"]).to_numpy()
-    return np.isin(np.arange(len(result.components)), component_rows(result, components))

@@ -26,7 +26,8 @@ _STATISTICS = ("effect", "error", "d", "t", "F", "dof", "p", "q", "p_fwe")
 class Comparison:
     """One term of a model, tested on every value of a measure. What was not tested is NaN.
 
-    The arrays are K1 for amplitudes, K1 × K1 for connectivity, contrasts × K1 for the task, and K1 × voxels for maps.
+    The arrays are K1 for amplitudes, K1 × K1 for connectivity, contrasts × K1 for the task, K1 × voxels for maps,
+    and one for each state for occupancy and dwell.
 
     description : what a positive effect means, such as "patient - control".
     effect, error, d : the effect in `units`, its standard error, and Cohen's d. For a term with more than two levels,
@@ -100,7 +101,7 @@ class Summary:
         table = self._table(found, shown)
         if self.measure == "maps":
             table.insert(1, "voxels", (arrays["p_fwe"] <= LEVEL).sum(1)[measured.places[shown] // measured.shape[1]])
-        elif self.measure != "amplitudes" and self.measure != "task":
+        elif self.measure in ("connectivity", "partial"):
             arrays = {name: np.fmax(array, array.T) for name, array in arrays.items()}
         return Comparison(
             measure=self.measure,

@@ -1,5 +1,6 @@
 """What each subject's networks measure: their amplitudes and their connectivity."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -8,12 +9,20 @@ import pandas as pd
 from tlsdl.compute.arrays import Array, unit
 from tlsdl.errors import InputError
 from tlsdl.results.records import ResultRecord, Subject
+from tlsdl.results.selection import component_rows
 
 Kind = Literal["full", "partial"]
 Units = Literal["auto", "percent", "data", "sd"]
 
 _LEAST_EIGENVALUE = 1e-3  # Keeps partial correlation finite where one time course is a mixture of the others.
 _WIDEST_SPREAD = 4  # Scans in one unit do not differ this much in their voxels' standard deviation.
+
+
+def chosen_networks(result: ResultRecord, components: Sequence[int | str] | None) -> Array:
+    """For each row, whether it is among these; by default, whether anyone has it and it is not marked as noise."""
+    if components is None:
+        return ((result.components["prevalence"] > 0) & ~result.components["noise"]).to_numpy()
+    return np.isin(np.arange(len(result.components)), component_rows(result, components))
 
 
 def common_units(result: ResultRecord, units: Units = "auto") -> tuple[str, Array]:

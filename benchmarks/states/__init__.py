@@ -1,0 +1,1 @@
+"""How well, how honestly and how fast `stats.dynamics` finds brain states."""
