@@ -16,7 +16,7 @@ from tlsdl.stats.measured import measure_maps, measure_networks
 from tlsdl.stats.networks import Units, chosen_networks
 from tlsdl.stats.people import describe_people, find_imbalances, require_same_footing
 from tlsdl.stats.states.measures import measure_states
-from tlsdl.stats.states.summary import Dynamics
+from tlsdl.stats.states.summary import Visits
 from tlsdl.stats.task import Contrasts
 
 Measure = Literal["amplitudes", "connectivity", "partial", "task", "maps", "occupancy", "dwell"]
@@ -37,7 +37,7 @@ def compare(
     whole_brain: bool | None = None,
     tfce: bool = False,
     contrasts: Contrasts | None = None,
-    dynamics: Dynamics | None = None,
+    dynamics: Visits | None = None,
     units: Units = "auto",
     classical: bool = False,
     n_perm: int = 5000,
@@ -132,7 +132,7 @@ def compare(
             return resampler.by_enhancement([voxels[rows == row] for row in np.unique(rows)], neighbours)
 
         whole, pairs = resample(design), list(map(resample, design.pairs.values()))
-    summary = Summary(result, measure, measured, neighbours, tfce, classical, n_perm)
+    summary = Summary(result, measure, measured, neighbours, tfce, classical, n_perm, dynamics and dynamics.methods)
     found = summary.comparison(design, whole, ())
     found.pairs.update(
         {name: summary.comparison(design.pairs[name], own, pairs) for name, own in zip(design.pairs, pairs)}

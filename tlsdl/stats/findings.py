@@ -83,6 +83,7 @@ class Summary:
     tfce: bool
     classical: bool
     n_perm: int
+    origin: str | None  # How the measure was made, where the fit alone did not make it.
 
     def comparison(self, design: Design, resampled: Resampled, together: Sequence[Resampled]) -> Comparison:
         measured, found = self.measured, resampled.estimates._asdict()
@@ -165,7 +166,7 @@ class Summary:
             f"{', whichever gave the larger p' * (len(kinds) > 1)}."
         )
         outside = f" Voxels outside the networks had {OUTSIDE_SHARE:.0%} of the error rate."
-        return paragraph + outside * (len(self.measured.families) > 1)
+        return (f"{self.origin} " if self.origin else "") + paragraph + outside * (len(self.measured.families) > 1)
 
 
 def _strongest(found: dict[str, Array], columns: Array) -> int:

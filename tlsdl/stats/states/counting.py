@@ -17,6 +17,7 @@ from tlsdl.compute.workers import Workers, checkpoint
 from tlsdl.stats.states.series import Series, block_covariances, covariance, matrix_power, mean_autocorrelation, sampled
 
 SURROGATES = 39  # The data must beat them all, which stationary data do once in 40.
+LEAST_LEAD = 3  # In the surrogates' standard deviations. A band-pass filter's ringing at a run's ends gives a half.
 MOST_STATES = 12
 MOST_FRAMES = (
     30_000  # Of a larger cohort, a sample is tested. States that so many frames do not show cannot be followed.
@@ -39,7 +40,8 @@ class Support:
     @property
     def count(self) -> int:
         lead = self.persistence - self.null.mean()
-        return 1 + int(np.sum((self.persistence > self.null.max()) & (lead > LEAST_SHARE * lead[0])))
+        least = max(LEAST_LEAD * self.null.std(), LEAST_SHARE * lead[0])
+        return 1 + int(np.sum((self.persistence > self.null.max()) & (lead > least)))
 
 
 def signal_memory(people: Sequence[Series]) -> int:

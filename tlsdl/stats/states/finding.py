@@ -115,7 +115,7 @@ def dynamics(
     if count > 1:
         notes += checks.motion_notes(sequences, motions, shares) + checks.ownership_notes(sequences, shares)
     methods = _methods(method, count, len(rows), len(people), width, support is not None)
-    return Dynamics(method, states, sequences, shares, lengths, transitions, support, methods, list(notes))
+    return Dynamics(shares, lengths, methods, list(notes), method, states, sequences, transitions, support)
 
 
 def _find(
@@ -158,7 +158,7 @@ def _methods(method: str, count: int, networks: int, people: int, width: int, te
     }
     test = (
         f" Stationarity was tested against {counting.SURROGATES} phase-randomised copies of each person's time "
-        f"courses, at p = {1 / (counting.SURROGATES + 1):g}, and was {'' if count > 1 else 'not '}rejected."
+        f"courses, at p ≤ {1 / (counting.SURROGATES + 1):g}, and was {'' if count > 1 else 'not '}rejected."
     )
     found = f"were divided into {count} states by {ways[method]}" if count > 1 else "were taken as one state"
     return f"The time courses of {networks} networks in {people} subjects {found}.{test * tested}"

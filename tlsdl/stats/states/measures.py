@@ -5,11 +5,11 @@ import numpy as np
 from tlsdl.errors import InputError
 from tlsdl.results.records import ResultRecord
 from tlsdl.stats.measured import Measured
-from tlsdl.stats.states.summary import Dynamics
+from tlsdl.stats.states.summary import Visits
 
 
-def measure_states(result: ResultRecord, measure: str, found: Dynamics) -> Measured:
-    if list(found.occupancy.index) != result.subjects.names or found.states.shape[1] != len(result.components):
+def measure_states(result: ResultRecord, measure: str, found: Visits) -> Measured:
+    if list(found.occupancy.index) != result.subjects.names:
         raise InputError("These states were found in another result. Give dynamics=stats.dynamics(result).")
     if found.n_states == 1:
         raise InputError(f"Everyone is always in the one state, so there is no {measure} to compare.")

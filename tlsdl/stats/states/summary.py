@@ -12,7 +12,21 @@ from tlsdl.stats.states.series import Series
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dynamics:
+class Visits:
+    """The part of `Dynamics` that a comparison needs."""
+
+    occupancy: pd.DataFrame
+    dwell: pd.DataFrame
+    methods: str
+    notes: list[str]
+
+    @property
+    def n_states(self) -> int:
+        return self.occupancy.shape[1]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dynamics(Visits):
     """A cohort's brain states, from the most occupied to the least. Their names count from 1 and their rows from 0.
 
     states : states × K1 × K1, the networks' correlations in each state's frames; NaN for a network that was left out.
@@ -28,16 +42,8 @@ class Dynamics:
     method: str
     states: Array
     sequences: list[Array]
-    occupancy: pd.DataFrame
-    dwell: pd.DataFrame
     transitions: Array
     support: Support | None
-    methods: str
-    notes: list[str]
-
-    @property
-    def n_states(self) -> int:
-        return len(self.states)
 
     def __repr__(self) -> str:
         head = f"{self.n_states} state{'s' * (self.n_states > 1)} in {len(self.sequences)} subjects ({self.method})"
