@@ -8,7 +8,6 @@ import numpy as np
 from tlsdl.cohort import Cohort, Method
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import ConvergenceWarning
-from tlsdl.layers.subspace.spectrum import Spectrum
 from tlsdl.notes import Note, on_components, on_subjects
 from tlsdl.quality import measures
 from tlsdl.results.records import UNSTABLE_LEAD, ResultRecord
@@ -30,9 +29,9 @@ def check_fit(result: ResultRecord, cohort: Cohort, method: Method, misplaced: S
     check_scans(result)
     result.notes += on_subjects(
         "short-run",
-        "The atlas has more maps than {names} have independent frames. Their time courses and amplitudes are sound, "
-        "but their maps are the atlas's own, and their partial correlations mean nothing.",
-        (name for name, scan in zip(result.subjects.names, cohort.scans) if scan.dof <= len(result.components)),
+        "The networks outnumber the independent frames of {names}. Their maps are mostly the group's, their raw maps "
+        "are left out of statistics, and their partial correlations mean little.",
+        (subject.name for subject in result.subjects if not subject.residual_dof),
     )
     if not getattr(method, "guided", True) and (cohort.templates is not None or result.settings["temporal_priors"]):
         result.settings["temporal_priors"] = False
@@ -52,7 +51,7 @@ def check_stability(result: ResultRecord) -> None:
 def _check_networks(result: ResultRecord, cohort: Cohort) -> None:
     found, K1 = np.count_nonzero(result.components["prevalence"]), len(result.components)
     stable = (result.components["stability"] >= UNSTABLE).any()
-    if found and (stable or any(Spectrum.of(scan).signals for scan in cohort.scans)):
+    if found and (stable or any(scan.signals for scan in cohort.scans)):
         check_stability(result)
     else:
         sentence = "Nothing in these scans rises above their own noise: no component should be read as a network."
@@ -61,7 +60,10 @@ def _check_networks(result: ResultRecord, cohort: Cohort) -> None:
         sentence = f"The data hold {found} of the {K1} networks. The other rows are all zeros."
         result.notes.append(Note(sentence, "fewer-networks"))
     if (unsupported := result.priors["name"][~result.priors["supported"]]).size:
-        result.notes.append(Note(f"The data do not support these priors: {', '.join(unsupported)}.", "unsupported"))
+        sentence = f"The data do not support these priors: {', '.join(unsupported)}."
+        if (result.priors["kind"][unsupported.index] == "spatial").any():
+            sentence += " Such a template keeps its row and name, but the network there may be another."
+        result.notes.append(Note(sentence, "unsupported"))
 
 
 def _scan_warning(present: Array, explained: float, misplaced: str) -> str:

@@ -5,29 +5,30 @@ from functools import partial
 import numpy as np
 
 from tlsdl.cohort import Cohort, Scan
-from tlsdl.compute.arrays import Array, divide, lengths, maps_for, unit
+from tlsdl.compute.arrays import Array, correlate, divide, lengths, unit
 from tlsdl.layers.group.subject_unmixing import SubjectFit
 from tlsdl.layers.smoothing import smooth
 from tlsdl.layers.subspace.bands import SpatialBands
 
 
 def group_maps(cohort: Cohort, subjects: list[SubjectFit], K: int, bands: SpatialBands) -> Array:
-    """The subjects' weighted mean, denoised. Each map has length 1, and its longer tail is positive."""
+    """The subjects' weighted mean, denoised. Each map has length 1, and its template's sign or a longer positive tail."""
     sums, coverage = np.zeros((K, cohort.n_voxels), np.float32), np.zeros(cohort.n_voxels, np.float32)
     for maps, weights in cohort.workers.map(partial(_own_maps, K=K), list(zip(cohort.scans, subjects)), "Group maps"):
         sums += maps
         coverage += weights
     maps = unit(denoise_maps(divide(sums, coverage), bands) * (coverage > 0), 1)
-    maps[np.einsum("kv,kv,kv->k", maps, maps, maps) < 0] *= -1
+    guided = cohort.templates is not None and correlate(maps, cohort.templates).max(1, initial=0) > 0.5
+    maps[np.einsum("kv,kv,kv->k", maps, maps, maps) < np.where(guided, -np.inf, 0)] *= -1
     return maps
 
 
 def _own_maps(subject: tuple[Scan, SubjectFit], K: int) -> tuple[Array, Array]:
     """The subject's maps times its weight, and that weight at each usable voxel."""
     scan, own = subject
-    courses = np.zeros((len(scan.run), K))
-    courses[:, own.rows] = own.courses / own.weight
-    return maps_for(scan.data, courses), own.weight * (scan.voxel_scale > 0)
+    filters = np.zeros((K, len(scan.run)), np.float32)
+    filters[own.rows] = own.weight * own.filters.T
+    return filters @ scan.data, np.float32(own.weight) * (scan.voxel_scale > 0)
 
 
 def denoise_maps(maps: Array, bands: SpatialBands) -> Array:

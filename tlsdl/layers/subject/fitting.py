@@ -25,7 +25,7 @@ ROUNDS = 1  # Of maps and time courses. More help planted networks a little, and
 MIXING_STEPS = 4  # Maps that overlap too much to fix each other's share move little in so few.
 MIXING_CUTOFF = 4  # In standard deviations. A larger departure is the subject's own, and no sign of mixing.
 VARIANCE_FLOOR = 0.01  # Of the noise: no height's departures are trusted to be smaller.
-THRESHOLD_CAPS = (0.13, 0.05)  # Where none and all of the detail recurs. In the latter, the background is signal.
+THRESHOLD_CAPS = (0.13, 0.04)  # Where none and all of the detail recurs. In the latter, the background is signal.
 LESION_ODDS = 10  # The log of the prior odds against a voxel's having lost its signal.
 LESION_CONTEXT = 8  # How many voxels' evidence its surroundings count as.
 LONE_EVIDENCE = 15  # The most that one voxel's own evidence counts for. Real ones have heavy tails.
@@ -44,7 +44,7 @@ class SubjectModel:
         The raw outputs are a plain dual regression: the same for everyone, so that people can be compared.
         """
         Y, shrinkage, prior, bands = scan.data, self.shrinkage, self.prior, self.shrinkage.bands
-        present, flagged = start.present, start.weights == 0
+        present, flagged = start.present, start.flagged
         if not present.any():
             return Estimate(np.zeros_like(shrinkage.maps), start.courses, start.courses)
         spread = start.spread.load()
@@ -52,7 +52,7 @@ class SubjectModel:
         centre[:, ~present] = 0
         noise = prior.noise * divide(variances, prior.noise.sum((1, 2)))[:, None, None]
         gains = shrinkage.gains(prior.signal * present[:, None, None], noise, prior.subjects + 1)
-        remix = self._mixing_step(Y.take(bands.voxels, 1), centre[bands.voxels])
+        remix = self._mixing_step(Y.take(bands.voxels, 1), centre[bands.voxels], scan.independent_frames)
         cap = float(np.interp(bands.detail_weight, (0, 1), THRESHOLD_CAPS))
 
         fit = remix(start)
@@ -75,7 +75,7 @@ class SubjectModel:
         courses[:, present] = denoise((fit.courses - outliers)[:, present], moments, others, scan.regressors)
         return Estimate(maps, courses, outliers, flagged, time_courses(Y, shrinkage.maps, present, spread > 0))
 
-    def _mixing_step(self, Y: Array, centre: Array) -> Callable[[Regression], Regression]:
+    def _mixing_step(self, Y: Array, centre: Array, frames: int) -> Callable[[Regression], Regression]:
         """D A and A⁻¹ X fit the data equally for any A, so the prior must choose. `Y` and `centre` are on the sample.
 
         People hardly differ in a network's background. Whatever of another map shows there belongs in the time courses.
@@ -88,6 +88,8 @@ class SubjectModel:
         pseudoinverse = centre @ gram_inverse(centre.T @ centre).astype(np.float32)
 
         def remix(fit: Regression) -> Regression:
+            if frames < 2 * fit.present.sum():  # Least squares would give mostly noise.
+                return fit
             courses, maps = fit.courses, (gram_inverse(fit.covariance) @ fit.weighted).astype(np.float32) @ Y
             scale = MIXING_CUTOFF * MAD_TO_SD * np.median(abs(maps - centre.T), axis=1, keepdims=True)
             for _ in range(MIXING_STEPS):
