@@ -31,12 +31,12 @@ def _accuracy(args: argparse.Namespace) -> Rows:
 
 def _stationary(args: argparse.Namespace) -> Rows:
     yield ["Stationary cohort", "More than one state"]
-    kinds = [(simulated.STATIONARY, 300), (simulated.STATIONARY_FITTED, 60)]
+    kinds = [(simulated.STATIONARY, 200), (simulated.STATIONARY_FITTED, 40)]
     if (args.data / "hcp_parcels").exists():
         runs = real.parcels(args.data)
         kinds += [
-            ({"HCP's networks, phase-randomised": partial(real.randomised_networks, result=real.fit(runs))}, 200),
-            ({"Fitted: HCP's parcels, phase-randomised": partial(real.randomised_parcels, runs=runs)}, 60),
+            ({"HCP's networks, phase-randomised": partial(real.randomised_networks, result=real.fit(runs))}, 100),
+            ({"Fitted: HCP's parcels, phase-randomised": partial(real.randomised_parcels, runs=runs)}, 40),
         ]
     for designs, count in kinds:
         for name, make in designs.items():
@@ -75,7 +75,7 @@ def _hmmlearn(args: argparse.Namespace) -> Rows:
         Switching(4, 25, 100, 1200, coupling=0.4),
         Switching(5, 50, 100, 1200, coupling=0.3),
     )
-    for design, count in (small, 10), (medium, 3), (large, 2):
+    for design, count in (small, 10), (medium, 2), (large, 1):
         size = f"{design.subjects} × {design.frames} × {design.networks}, {design.states}"
         yield from ([size, *row] for row in speed.against_hmmlearn(design, _seeds(args, count)))
 

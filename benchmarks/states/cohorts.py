@@ -36,7 +36,8 @@ def from_time_courses(
     censored = [int(np.sum(~subject.usable)) for subject in subjects]
     quality = pd.DataFrame({"name": names, "frames": list(map(len, courses)), "censored": censored, "outliers": 0})
     nothing: Any = None
-    people, settings = Subjects(names, subjects.__getitem__), {"inputs": [{}] * len(names)}
+    people = Subjects(names, subjects.__getitem__)
+    settings: dict[str, Any] = {"inputs": [{}] * len(names)}
     return ResultRecord(nothing, people, nothing, components, quality, nothing, settings, {}, [])
 
 

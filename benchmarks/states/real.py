@@ -1,6 +1,6 @@
 """States in 15 resting people of the Human Connectome Project, and in stationary copies of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ def parcels(data: Path) -> Array:
         return people["rest"].astype(np.float32)
 
 
-def fit(runs: Sequence[Array]) -> ResultRecord:
+def fit(runs: Iterable[Array]) -> ResultRecord:
     return tlsdl.fit(list(runs), NETWORKS, mask=np.ones(360, bool), t_r=T_R, high_pass=1 / 150, resamples=0, n_jobs=1)
 
 

@@ -10,11 +10,12 @@ from typer import Option
 
 import tlsdl
 from tlsdl.cli.options import Jobs, Overwrite, Saved, split
+from tlsdl.cli.states import STATES_FOLDER
 from tlsdl.errors import InputError
 
 Correction = StrEnum("Correction", ["rft", "fdr"])
 Effects = StrEnum("Effects", ["random", "fixed"])
-Measure = StrEnum("Measure", ["amplitudes", "connectivity", "partial", "task", "maps"])
+Measure = StrEnum("Measure", ["amplitudes", "connectivity", "partial", "task", "maps", "occupancy", "dwell"])
 Units = StrEnum("Units", ["auto", "percent", "data", "sd"])
 
 UnitsOption = Annotated[Units, Option(help="How subjects come to one scale; auto is percent of baseline if it exists.")]
@@ -70,6 +71,9 @@ def compare(
     tfce: Annotated[bool, Option("--tfce", help="Use threshold-free cluster enhancement for maps.")] = False,
     classical: Annotated[bool, Option("--classical", help="Assume equal variances.")] = False,
     contrast: Contrast = None,
+    dynamics: Annotated[
+        Path | None, Option(help=f"For occupancy and dwell, the folder of the states; RESULT/{STATES_FOLDER}.")
+    ] = None,
     units: UnitsOption = Units.auto,
     n_perm: Annotated[int, Option(help="Permutations.")] = 5000,
     random_state: Annotated[int, Option(min=0, help="The same seed gives the same p values.")] = 0,
@@ -81,10 +85,12 @@ def compare(
     from tlsdl.report.comparison import write_comparison_page
     from tlsdl.results.destination import Destination
     from tlsdl.results.selection import typed_rows
+    from tlsdl.stats.states.files import read_visits
     from tlsdl.stats.writing import write_comparisons
 
     result = tlsdl.load(folder)
     measures: list[Any] = [each.value for each in dict.fromkeys(measure or [])]
+    measures = measures or ["occupancy", "dwell"] * (dynamics is not None)
     measures = measures or (["task"] if by is None or contrast else ["amplitudes", "connectivity", "maps"])
     if by is None and (participants is not None and not measure and not contrast):
         raise InputError("Name the column of the participants table to compare, as in --by group.")
@@ -92,6 +98,10 @@ def compare(
     for option, given, needed in needs:
         if given and needed not in measures:
             raise InputError(f"{option} is for --measure {needed}. Add that, or leave the option out.")
+    of_states = {"occupancy", "dwell"}.intersection(measures)
+    if dynamics is not None and not of_states:
+        raise InputError("--dynamics is for --measure occupancy or dwell. Add one, or leave the option out.")
+    visits = read_visits(result, dynamics or folder / STATES_FOLDER) if of_states else None
     options: dict[str, Any] = {
         "covariates": split(covariates),
         "groups": split(groups) if groups and len(groups) == 1 else groups,  # Given twice, names may hold commas.
@@ -112,9 +122,11 @@ def compare(
         found = []
         for name in measures:
             own = {"measure": name, "tfce": tfce and name == "maps", "n_jobs": n_jobs, "progress": True}
+            own["dynamics"] = visits if name in of_states else None
             found.append(tlsdl.stats.compare(result, participants, by, **options | own))
             typer.echo(f"{found[-1]}\n")
-        about |= {"effect": found[0].description, "people": found[0].people, "notes": found[0].notes}
+        about |= {"effect": found[0].description, "people": found[0].people, "dynamics": dynamics}
+        about["notes"] = list(dict.fromkeys(note for each in found for note in each.notes))
         about["units"] = {each.measure: each.units for each in found}
         write_comparisons(result, found, staging)
         write_comparison_page(result, found, staging)

@@ -132,7 +132,8 @@ def compare(
             return resampler.by_enhancement([voxels[rows == row] for row in np.unique(rows)], neighbours)
 
         whole, pairs = resample(design), list(map(resample, design.pairs.values()))
-    summary = Summary(result, measure, measured, neighbours, tfce, classical, n_perm, dynamics and dynamics.methods)
+    origin = None if dynamics is None else dynamics.methods
+    summary = Summary(result, measure, measured, neighbours, tfce, classical, n_perm, origin)
     found = summary.comparison(design, whole, ())
     found.pairs.update(
         {name: summary.comparison(design.pairs[name], own, pairs) for name, own in zip(design.pairs, pairs)}

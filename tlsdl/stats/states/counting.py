@@ -54,7 +54,7 @@ def measure_support(people: Sequence[Series], memory: int, seed: int, workers: W
     people = sampled(people, MOST_FRAMES, seed)
     basis = np.eye(people[0].values.shape[1])
     if len(basis) > MOST_DIMENSIONS:
-        basis = descending_eigh(sum(covariance(person.values) for person in people))[1][:, :MOST_DIMENSIONS]
+        basis = descending_eigh(covariance(np.vstack([person.values for person in people])))[1][:, :MOST_DIMENSIONS]
     runs = [run for person in people for run in _whitened_runs(person, basis)]
     persistence = partial(_persistence, runs=runs, block=(memory + 1) // 2)
     observed, null = persistence(None), []

@@ -19,7 +19,7 @@ TEMPERINGS = (1, 1.5, 2.25, 3.4, 5)  # Tried in turn until visits outlast the si
 ALIGNMENTS = 3  # Of each person's mixing, once the states are known. More change little.
 TOLERANCE, MOST_STEPS = 1e-4, 300  # On the gain in a frame's mean log-likelihood.
 LEAST_GAIN = 2  # In log-likelihood, for each parameter of a further state. One that fits only noise gains 0.5 to 1.
-LEAST_GAIN_SHARE = 0.1  # Of the earlier states' mean gain. People's own versions of a state gain less.
+LEAST_GAIN_SHARE = 0.07  # Of the earlier states' mean gain. People's own versions of a state gain up to 0.05.
 
 
 class MarkovFit:

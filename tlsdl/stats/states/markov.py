@@ -88,6 +88,7 @@ class Markov:
         for sums in workers.map(partial(_sums, self), self._paired(frames), "Brain states"):
             totals = [total + part for total, part in zip(totals, sums)]
         scatter, weights, moves, likelihood = totals
+        scatter = (scatter + scatter.mT) / 2  # With absent networks, rounding's asymmetry would grow at every step.
         # A state that few frames have stays near the mean, as if it also had one typical frame for each network.
         mean = scatter.sum(0) / weights.sum()
         covariances = (scatter + size * mean) / (weights + size)[:, None, None] + RIDGE * np.eye(size)

@@ -45,7 +45,7 @@ class Series:
     def from_rows(cls, values: Array, run: Array, frame: Array) -> Self:
         rows = np.arange(len(run))
         starts = np.r_[True, (np.diff(run) != 0) | (np.diff(frame) != 1)]
-        return cls(values, run, frame, rows - np.maximum.accumulate(rows * starts), values.any(0))
+        return cls(values, run, frame, rows - np.maximum.accumulate(rows * starts), np.asarray(values.any(0)))
 
     @property
     def stretches(self) -> list[slice]:
@@ -81,8 +81,7 @@ def sampled(people: Sequence[Series], frames: int, seed: int) -> list[Series]:
 
 def mean_autocorrelation(people: Sequence[Series], lags: int) -> Array:
     """Over everyone's networks, at the lags from 0."""
-    total = sum(person.autocorrelation(lags).sum(0) for person in people)
-    return total / sum(person.present.sum() for person in people)
+    return np.vstack([person.autocorrelation(lags)[person.present] for person in people]).mean(0)
 
 
 def standardised(values: Array) -> Array:
