@@ -7,10 +7,21 @@ from tlsdl.errors import ConvergenceWarning, InputError
 from tlsdl.version import __version__
 
 if TYPE_CHECKING:
-    from tlsdl.api import Result, apply, describe, fit, load
+    from tlsdl.api import Result, apply, describe, fit, load, match
     from tlsdl.estimator import TLSDL
 
-__all__ = ["TLSDL", "ConvergenceWarning", "InputError", "Result", "__version__", "apply", "describe", "fit", "load"]
+__all__ = [
+    "TLSDL",
+    "ConvergenceWarning",
+    "InputError",
+    "Result",
+    "__version__",
+    "apply",
+    "describe",
+    "fit",
+    "load",
+    "match",
+]
 
 
 def __getattr__(name: str) -> Any:

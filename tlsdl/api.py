@@ -1,4 +1,4 @@
-"""`fit`, `apply`, `load`, their `Result`, and `describe`: the one place that knows every package below it."""
+"""`fit`, `apply`, `load`, their `Result`, `describe` and `match`: the one place that knows every package below it."""
 
 from dataclasses import fields, replace
 from os import PathLike
@@ -8,14 +8,19 @@ from typing import Any, Literal
 from tlsdl.cohort import Method, check_setting
 from tlsdl.compute.workers import Workers
 from tlsdl.errors import InputError
+from tlsdl.inputs.ica_folders import ica_maps
 from tlsdl.inputs.sources import is_path, one_path
+from tlsdl.inputs.spaces.base import numbered
 from tlsdl.layers.fixed import Fixed
 from tlsdl.layers.preset import Default
 from tlsdl.pipeline import decompose
 from tlsdl.preprocessing.study import open_study
 from tlsdl.quality import checks, description, labelling
-from tlsdl.results import denoising, loading, saving
+from tlsdl.results import denoising, layout, loading, saving
+from tlsdl.results.destination import settle
 from tlsdl.results.records import ResultRecord
+from tlsdl.stats import fsl_export
+from tlsdl.stats.matching import Match, match_networks
 
 Auto = Literal["auto"]
 describe = description.describe
@@ -51,6 +56,7 @@ class Result(ResultRecord):
         return apply(self, runs, **options)
 
     denoise = denoising.denoise
+    export = fsl_export.export
     label = labelling.label
 
 
@@ -161,11 +167,11 @@ def apply(
 ) -> Result:
     """Find known networks in people who were not in the fit. Nobody's result depends on who else is given.
 
-    `model` is a `Result` or its folder, whose voxels and cleaning are reused, or a fixed atlas: a 4-D image of maps, a
-    3-D image of labels, or an array (networks × voxels). `options` are `fit`'s for reading and cleaning. The components
-    keep the model's order, signs and names.
+    `model` is a `Result` or its folder, whose voxels and cleaning are reused, or a fixed atlas: the output folder of
+    MELODIC or GIFT, a 4-D image of maps, a 3-D image of labels, or an array (networks × voxels). `options` are `fit`'s
+    for reading and cleaning. The components keep the model's order, signs and names.
     """
-    model = load(model) if is_path(model) and one_path(model).is_dir() else model
+    is_folder, model = _is_folder(model), _opened(model)
     fitted = isinstance(model, Result)
     if fitted:
         _require_confounds(model, options)
@@ -179,6 +185,7 @@ def apply(
             method = Fixed(*(known[field.name] for field in fields(Fixed))) if "band_sigma" in known else Fixed()
         else:
             maps, names = study.space.sample(model)
+            names = numbered("IC", len(maps)) if is_folder else names
             method = Fixed()
         group = model.group if fitted else None
         recorded = {"random_state": 0, "n_jobs": n_jobs, "temporal_priors": False}
@@ -192,6 +199,47 @@ def apply(
         for person in result.settings["inputs"]:
             person["in_model"] = not seen.isdisjoint(person["checksums"])
     return Result(**vars(result))
+
+
+def match(a: Any, b: Any) -> Match:
+    """Pair two sets of networks by the correlation of their maps, and find those that split or merge.
+
+    Parameters
+    ----------
+    a, b
+        Each is a `Result` or its folder, the output folder of MELODIC or GIFT, an image of maps or of labels, or an
+        array (networks × voxels). Volumes on different grids are resampled. A result's unthresholded maps are used.
+
+    Returns
+    -------
+    Match
+        With a `table` of pairs, splits and merges, and all the `correlations`. `plotting.plot_match` draws it.
+
+    Examples
+    --------
+    >>> match("out", "groupmelodic.ica").table  # doctest: +SKIP
+    """
+    return match_networks(_opened(a), _opened(b))
+
+
+def _is_folder(source: Any) -> bool:
+    return is_path(source) and one_path(source).is_dir()
+
+
+def _opened(source: Any) -> Any:
+    """A folder as its result, or as the files of another program's maps. Anything else passes through."""
+    if not _is_folder(source):
+        return source
+    folder = one_path(source)
+    settle(folder)
+    if (folder / layout.MANIFEST).exists():
+        return load(folder)
+    if files := ica_maps(folder):
+        return files
+    raise InputError(
+        f"{folder} holds no tlsdl result ({layout.MANIFEST}), and no maps of MELODIC (melodic_IC) or GIFT "
+        "(*_mean_component_ica_s_all_). Give the folder that does, or an image of maps."
+    )
 
 
 def _require_confounds(model: Result, options: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from tlsdl.cli import bids, fitting, results, statistics
+from tlsdl.cli import bids, exchange, fitting, results, states, statistics
 from tlsdl.cli.options import Command, spread_groups
 from tlsdl.errors import InputError
 from tlsdl.version import __version__
@@ -25,7 +25,10 @@ _COMMANDS: list[Any] = [
     results.denoise,
     statistics.stats,
     statistics.compare,
+    states.dynamics,
     results.label,
+    exchange.match,
+    exchange.export,
 ]
 _STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 

@@ -77,7 +77,9 @@ def apply(
     model: Annotated[
         Path,
         typer.Argument(
-            metavar="MODEL", help="A saved result, or an atlas: an image of maps or of labels.", show_default=False
+            metavar="MODEL",
+            help="A saved result, a MELODIC or GIFT folder, or an image of maps or of labels.",
+            show_default=False,
         ),
     ],
     runs: Runs,
@@ -87,7 +89,7 @@ def apply(
     running: Running,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the networks of a saved result, or of your own atlas, in new people.
+    """Find the networks of a saved result, of MELODIC or GIFT, or of your own atlas, in new people.
 
     A result's own mask is used again, and its cleaning, apart from the options that you give.
     """

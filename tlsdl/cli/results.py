@@ -9,7 +9,7 @@ import tlsdl
 from tlsdl.cli.options import Jobs, Out, Overwrite, Saved, split
 from tlsdl.errors import InputError
 
-_NOISE = "Names or numbers from 1, as in 2,5,9; auto, for artefact scores above 0.5; or the report's marks file."
+_NOISE = "Names or numbers from 1, as in 2,5,9; auto, for artefact scores above 0.5; or a marks, FIX or AROMA file."
 
 
 def report(

@@ -50,8 +50,8 @@ def denoise(
     Means are kept, nothing else is cleaned, and dummy and censored frames are copied as they are.
 
     runs : by default the files that were fitted; or some of them; or copies or versions of them, as `fit` takes runs.
-    components : rows (from 0) or names, "auto" for those whose artefact score is above 0.5, or the path of a marks
-        file from the report; by default those marked in `result.components["noise"]`.
+    components : rows (from 0) or names, "auto" for those whose artefact score is above 0.5, or the path of the report's
+        marks file or of a label file of FIX, FSLeyes or ICA-AROMA; by default those marked as noise.
     """
     noise = _noise_rows(result, components)
     inputs = {person["name"]: person for person in result.settings["inputs"]}

@@ -9,7 +9,8 @@ import pandas as pd
 
 from tlsdl.compute.arrays import Array
 from tlsdl.errors import InputError, listing
-from tlsdl.inputs.sources import is_path
+from tlsdl.inputs.sources import is_path, one_path
+from tlsdl.results.fsl_labels import read_labels
 from tlsdl.results.marks import read_marks
 from tlsdl.results.records import ResultRecord
 
@@ -41,7 +42,7 @@ def typed_rows(result: ResultRecord, values: list[str]) -> list[int]:
 
 
 def noise_rows(result: ResultRecord, noise: Any, first: int = 0) -> list[int]:
-    """The rows meant by any of: components, "auto" (the likely artefacts), "none", and the paths of marks files."""
+    """The rows meant by any of: components, "auto" (the likely artefacts), "none", and marks or FSL's label files."""
     names, rows = list(result.components["name"]), set()
     for each in [noise] if is_path(noise) or isinstance(noise, Integral) else noise:
         if each in names or not is_path(each):
@@ -51,7 +52,7 @@ def noise_rows(result: ResultRecord, noise: Any, first: int = 0) -> list[int]:
                 raise InputError("This result has no artefact scores yet. Add them by tlsdl label, or result.label().")
             rows.update(np.flatnonzero(likely_artefacts(result.components)).tolist())
         elif each != "none" and _is_file(each):
-            rows.update(read_marks(result, each))
+            rows.update((read_marks if _is_json(each) else read_labels)(result, each))
         elif each != "none":
             rows.add(component_row(result, each, first))
     return sorted(rows)
@@ -75,6 +76,13 @@ def _words(result: ResultRecord, values: list[str]) -> list[int | str]:
 
 
 def _is_file(word: Any) -> bool:
-    """A number is never a file's name, and a .json file is one even if it is missing, so that the error says so."""
+    """A number is never a file's name, and a .json or .txt file is one even if it is missing, so that errors say so."""
     text = os.path.expanduser(word)
-    return not text.isdecimal() and (os.path.isfile(text) or text.endswith(".json"))
+    return not text.isdecimal() and (os.path.isfile(text) or text.endswith((".json", ".txt")))
+
+
+def _is_json(path: Any) -> bool:
+    """By its content, since a browser may rename what it saves."""
+    if not (path := one_path(path)).is_file():
+        return path.suffix == ".json"
+    return path.suffix == ".json" or path.read_bytes().lstrip().startswith(b"{")
