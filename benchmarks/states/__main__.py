@@ -40,7 +40,7 @@ def _stationary(args: argparse.Namespace) -> Rows:
         ]
     for designs, count in kinds:
         for name, make in designs.items():
-            seeds = _seeds(args, count)
+            seeds = _seeds(args, count // 4 if "100 people" in name else count)
             found = simulated.false_states(make, seeds)
             yield [name, f"{found} of {len(seeds)} ({found / len(seeds):.1%})"]
 
@@ -94,7 +94,7 @@ TABLES = {task.__name__[1:]: task for task in (_accuracy, _stationary, _comparis
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tables", nargs="+", choices=TABLES)
-    parser.add_argument("--seed", type=int, default=1000, help="the first; those below 1000 were used for design")
+    parser.add_argument("--seed", type=int, default=2000, help="the first; those below 2000 were used for design")
     parser.add_argument("--share", type=float, default=1, help="of the usual number of cohorts, or of people")
     parser.add_argument("--data", type=Path, default=DATA, help="the folder with hcp_parcels/")
     args = parser.parse_args(arguments)

@@ -85,6 +85,9 @@ STATIONARY: dict[str, Callable[[int], ResultRecord]] = {
         _unfitted, design=replace(_STATIONARY, individuality=0.5), gaps=True
     ),
     "Bursts, TR 1 s": partial(_unfitted, design=replace(_STATIONARY, event_probability=0.1, t_r=1)),
+    "Bursts, TR 1 s, 100 people": partial(
+        _unfitted, design=replace(_STATIONARY, event_probability=0.2, t_r=1, subjects=100)
+    ),
     "One person": partial(_unfitted, design=replace(_STATIONARY, subjects=1, frames=600)),
 }
 STATIONARY_FITTED: dict[str, Callable[[int], ResultRecord]] = {

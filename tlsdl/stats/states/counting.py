@@ -8,6 +8,7 @@ covariances are more autocorrelated than in any direction of phase-randomised co
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from math import ceil
 
 import numpy as np
 from scipy import fft, linalg
@@ -24,7 +25,8 @@ MOST_FRAMES = (
 )
 MOST_DIMENSIONS = 30  # More networks are tested on their leading principal components; time grows as the fourth power.
 FADED, LONGEST_MEMORY = 0.1, 20  # The signals' memory is the lag, in frames, at which their autocorrelation is this.
-HORIZON = 6  # In blocks: the weight of a lag falls by e over so many.
+BLOCK = 0.4  # Of that memory. Two blocks part those that are correlated; with less, bursts of activity would count.
+HORIZON = 4  # In blocks: the weight of a lag falls by e over so many.
 LEAST_SHARE = 0.2  # Of the first direction's lead over the null. People's own versions of a state leave weaker traces.
 
 
@@ -56,7 +58,7 @@ def measure_support(people: Sequence[Series], memory: int, seed: int, workers: W
     if len(basis) > MOST_DIMENSIONS:
         basis = descending_eigh(covariance(np.vstack([person.values for person in people])))[1][:, :MOST_DIMENSIONS]
     runs = [run for person in people for run in _whitened_runs(person, basis)]
-    persistence = partial(_persistence, runs=runs, block=(memory + 1) // 2)
+    persistence = partial(_persistence, runs=runs, block=ceil(BLOCK * memory))
     observed, null = persistence(None), []
     for own in workers.map(persistence, np.random.SeedSequence(seed).spawn(SURROGATES), "Surrogates"):
         null.append(own[0])
@@ -93,7 +95,7 @@ def _persistence(seed: np.random.SeedSequence | None, runs: Sequence[Series], bl
         now, nearby = [np.empty((0, size), np.float32)], [np.empty((0, size), np.float32)]
         for run in runs[first : first + 16]:
             blocks = block_covariances(run.values if seed is None else phase_randomised(run, seed), run, block)[0]
-            if len(blocks) > HORIZON:
+            if len(blocks) > 2 * HORIZON:
                 now.append(blocks - blocks.mean(0))
                 nearby.append(_lag_weights(len(blocks)) @ now[-1])
         stacked = np.vstack(now)

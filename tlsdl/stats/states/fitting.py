@@ -15,7 +15,8 @@ from tlsdl.stats.states.series import Series, block_covariances, covariance, mat
 STARTS, START_STEPS = 5, 6
 START_FRAMES = 20_000  # Starts and numbers of states are compared on as many people as have this many frames.
 BLOCK = 10  # Frames in each of the covariances that are clustered for a start.
-TEMPERINGS = (1, 1.5, 2.25, 3.4, 5)  # Tried in turn until visits outlast the signals' memory, as bursts do not.
+LEAST_DWELL = 2  # In the signals' memory. States that only fit bursts of activity last up to about 1.5.
+TEMPERINGS = (1, 1.5, 2.25, 3.4, 5)  # Tried in turn until visits last that long.
 ALIGNMENTS = 3  # Of each person's mixing, once the states are known. More change little.
 TOLERANCE, MOST_STEPS = 1e-4, 300  # On the gain in a frame's mean log-likelihood.
 LEAST_GAIN = 2  # In log-likelihood, for each parameter of a further state. One that fits only noise gains 0.5 to 1.
@@ -26,7 +27,7 @@ class MarkovFit:
     """`people` are prewhitened, and `memory` is that of their signals before, in frames."""
 
     def __init__(self, people: Sequence[Series], memory: int, seed: int, workers: Workers) -> None:
-        self._people, self._memory, self._seed, self._workers = people, memory, seed, workers
+        self._people, self._least_dwell, self._seed, self._workers = people, LEAST_DWELL * memory, seed, workers
         self._temperature = 2 * float(np.square(mean_autocorrelation(people, 10)).sum()) - 1  # Bartlett's formula.
         self._observed = [covariance(person.values) for person in people]
         pairs = sum(np.outer(person.present, person.present) for person in people)
@@ -54,7 +55,7 @@ class MarkovFit:
             larger, better = self._best_start(count + 1, model.temperature)
             chance = LEAST_GAIN * (size * (size + 1) / 2 + 2 * count) / frames
             least = max(chance, LEAST_GAIN_SHARE * (likelihood - base) / (count - 1))
-            if better - likelihood < least or larger.dwell.min() < self._memory:
+            if better - likelihood < least or larger.dwell.min() < self._least_dwell:
                 break
             count, likelihood = count + 1, better
         return count
@@ -62,7 +63,7 @@ class MarkovFit:
     def _lasting(self, count: int) -> tuple[Markov, float]:
         for factor in TEMPERINGS:
             model, likelihood = self._best_start(count, factor * self._temperature)
-            if 1 / np.sum(model.shares / model.dwell) >= self._memory:
+            if model.dwell.min() >= self._least_dwell:
                 break
         return model, likelihood
 
