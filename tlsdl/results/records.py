@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from hashlib import sha256
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -111,10 +112,13 @@ class LazySubject(Subject):
 
 
 class Subjects(Sequence[Subject]):
-    """The cohort's people, by position or by name. Each is loaded when asked for, and not kept."""
+    """The cohort's people, by position or by name. Each is loaded when asked for, and not kept.
 
-    def __init__(self, names: Sequence[str], load: Callable[[int], Subject]) -> None:
-        self.names = list(names)
+    folder : the saved result that they are read from, if any.
+    """
+
+    def __init__(self, names: Sequence[str], load: Callable[[int], Subject], folder: Path | None = None) -> None:
+        self.names, self.folder = list(names), folder
         self._load = load
 
     def __len__(self) -> int:

@@ -57,7 +57,7 @@ def unmix_subject(
     """
     scan = subspace.scan
     if not len(rows):
-        return SubjectFit(rows, *np.zeros((2, len(scan.run), 0)), noise=1.0), maps[:0]
+        return SubjectFit(rows, empty := np.zeros((len(scan.run), 0)), empty, 1.0), maps[:0]
     components = subspace.components.load()
     Z, F = bands.blend(components), subspace.courses.load()
     A = courses_for(Z, maps[rows])
@@ -113,7 +113,7 @@ def _slack(maps: Array, detail: Array, detail_weight: float) -> float:
     between time courses. Wide maps get none, as little else tells them apart.
     """
     occupancy = np.mean(abs(maps).mean(1) ** 2 / (maps**2).mean(1))
-    return float(np.median(detail.std(1)) * (1 + 3 * detail_weight) * max(1 - occupancy / 0.4, 0))
+    return float(np.median(detail.std(1)) * 3 * (1 + detail_weight) * max(1 - occupancy / 0.4, 0))
 
 
 def _directions(detail: Array) -> Array | None:

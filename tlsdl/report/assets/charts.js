@@ -1,29 +1,13 @@
-// Small SVG charts. Text only ever enters the page as text nodes.
+// Small SVG charts.
 
-const BLUE = "var(--blue)", ALERT = "var(--alert)", GREEN = "var(--green)", GREY = "var(--grey)";
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-const number = (value, digits = 3) => String(Number(value.toPrecision(digits))).replace("-", "−");
-const largest = (values, least = -Infinity) => values.reduce((most, value) => (value > most ? value : most), least);
-const smallest = (values, most = Infinity) => values.reduce((least, value) => (value < least ? value : least), most);
-
-// Rows of `length` values from a `packed` array; by default all of it.
-function unpack(packed, row = 0, length = Infinity) {
-  packed.decoded ??= Int8Array.from(atob(packed.bytes), (letter) => letter.charCodeAt(0));
-  const bytes = packed.decoded.subarray(row && row * length, (row + 1) * length);
-  return Array.from(bytes, (steps) => (steps === -128 ? NaN : steps * packed.step));
-}
+const BLUE = "var(--blue)",
+  ALERT = "var(--alert)",
+  GREEN = "var(--green)",
+  GREY = "var(--grey)";
 
 function ticks([low, high], count, whole) {
-  const rough = (high - low) / Math.max(count, 1), power = 10 ** Math.floor(Math.log10(rough));
+  const rough = (high - low) / Math.max(count, 1),
+    power = 10 ** Math.floor(Math.log10(rough));
   const step = Math.max(power * [1, 2, 5, 10].find((times) => times * power >= rough), whole ? 1 : 0);
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 }, (_, index) => (first + index) * step);
@@ -31,10 +15,11 @@ function ticks([low, high], count, whole) {
 
 class Chart {
   // `x` and `y` are {range, title, whole, label, bare}: `whole` keeps ticks to integers, and `bare` draws none.
-  constructor(host, height, x, y) {
+  // `top` is the margin above the plot.
+  constructor(host, height, x, y, top = 10) {
     const width = Math.max(host.clientWidth, 120);
     height = Math.max(height, 120);
-    Object.assign(this, { left: 54, right: width - 12, top: 10, bottom: height - (x.title ? 34 : 18) });
+    Object.assign(this, { left: 54, right: width - 12, top, bottom: height - (x.title ? 34 : 18) });
     const scale = ({ range }, from, to) => {
       if (!(range[1] > range[0])) range[1] = range[0] + 1;
       return (value) => from + ((to - from) * (value - range[0])) / (range[1] - range[0]);
@@ -66,7 +51,8 @@ class Chart {
   // `at` gives the x of each index. The line breaks where a value is missing.
   line(at, values, stroke, width = 1.4) {
     const steps = values.map((value, index) =>
-      Number.isFinite(value) ? (Number.isFinite(values[index - 1]) ? "L" : "M") + this.point(at(index), value) : "");
+      Number.isFinite(value) ? (Number.isFinite(values[index - 1]) ? "L" : "M") + this.point(at(index), value) : "",
+    );
     return this.add("path", { class: "line", d: steps.join(""), stroke, "stroke-width": width });
   }
 
@@ -78,7 +64,8 @@ class Chart {
   bands(spans, fill, opacity) {
     const box = ([start, stop]) => {
       if (this.x(stop) < this.left || this.x(start) > this.right) return "";
-      const left = Math.max(this.x(start), this.left), wide = Math.max(Math.min(this.x(stop), this.right) - left, 1);
+      const left = Math.max(this.x(start), this.left),
+        wide = Math.max(Math.min(this.x(stop), this.right) - left, 1);
       return `M${left} ${this.top}h${wide}V${this.bottom}h${-wide}z`;
     };
     this.add("path", { d: spans.map(box).join(""), fill, opacity });
@@ -88,12 +75,16 @@ class Chart {
   caption(span, text) {
     const [left, right] = span.map(this.x);
     if (left < this.left || left > this.right || Math.min(right, this.right) - left < 5 * text.length) return;
-    this.add("text", { x: (left + Math.min(right, this.right)) / 2, y: this.bottom - 4, "text-anchor": "middle" }, text);
+    this.add(
+      "text",
+      { x: (left + Math.min(right, this.right)) / 2, y: this.bottom - 4, "text-anchor": "middle" },
+      text,
+    );
   }
 
   triangles(places, fill) {
     const shown = places.map(this.x).filter((x) => x >= this.left && x <= this.right + 0.5);
-    this.add("path", { class: "outliers", d: shown.map((x) => `M${x - 4} 1h8l-4 8z`).join(""), fill });
+    this.add("path", { class: "outliers", d: shown.map((x) => `M${x - 4} ${this.top - 6}h8l-4 8z`).join(""), fill });
   }
 
   // A heat map of rows of values from -1 to 1, over the whole plot.
@@ -101,8 +92,10 @@ class Chart {
     // The browser must average columns that outnumber its pixels, and would then blur the rows too.
     const crowded = rows[0].length > this.right - this.left;
     if (crowded) rows = rows.flatMap((row) => Array(Math.ceil(120 / rows.length)).fill(row));
-    const canvas = html("canvas", { width: rows[0].length, height: rows.length }), context = canvas.getContext("2d");
-    const pixels = context.createImageData(canvas.width, canvas.height), colour = ramp(stops);
+    const canvas = html("canvas", { width: rows[0].length, height: rows.length }),
+      context = canvas.getContext("2d");
+    const pixels = context.createImageData(canvas.width, canvas.height),
+      colour = ramp(stops);
     rows.flat().forEach((value, index) => pixels.data.set([...colour(value), 255], 4 * index));
     context.putImageData(pixels, 0, 0);
     const box = { x: this.left, y: this.top, width: this.right - this.left, height: this.bottom - this.top };
@@ -117,7 +110,8 @@ function ramp(stops) {
   return (value) => {
     if (isNaN(value)) return [204, 204, 204];
     const place = ((Math.min(Math.max(value, -1), 1) + 1) / 2) * (colours.length - 1);
-    const below = colours[Math.floor(place)], above = colours[Math.ceil(place)];
+    const below = colours[Math.floor(place)],
+      above = colours[Math.ceil(place)];
     return below.map((channel, index) => channel + (above[index] - channel) * (place % 1));
   };
 }
@@ -126,4 +120,25 @@ function ramp(stops) {
 function drawKey(host, entries) {
   const swatch = (colour, shape) => html("i", { class: shape, style: `background: ${colour}` });
   host.replaceChildren(...entries.map(([text, colour, shape]) => html("span", {}, swatch(colour, shape), text)));
+}
+
+// A point for each person who has a value, from the lowest to the highest.
+function drawPeople(host, values, title, current, choose, ceiling = 1.08 * largest(values, 0)) {
+  const order = values.flatMap((value, person) => (isNaN(value) ? [] : person)).sort((a, b) => values[a] - values[b]);
+  const missing = values.length - order.length,
+    note = missing ? `; ${missing} without this network` : "";
+  const x = { range: [-0.5, order.length - 0.5], bare: true, title: `People, from lowest to highest${note}` };
+  const chart = new Chart(host, 160, x, { range: [smallest(values, 0), ceiling], title });
+  const size = order.length > 80 ? 2.5 : 4;
+  order.forEach((person, place) => {
+    const { name, warning } = subjects[person],
+      [cx, cy] = [chart.x(place), chart.y(values[person])];
+    const tip = svg("title", {}, `${name}: ${number(values[person], 2)}\n${warning}`.trim());
+    const shape = warning ? { d: `M${cx} ${cy - 6}l6 6l-6 6l-6-6z`, fill: ALERT } : { cx, cy, r: size, fill: BLUE };
+    chart.add(warning ? "path" : "circle", { class: "person", ...shape }, tip).onclick = () => choose(person);
+  });
+  if (order.includes(current)) {
+    const [cx, cy] = [chart.x(order.indexOf(current)), chart.y(values[current])];
+    chart.add("circle", { cx, cy, r: 8, fill: "none", stroke: "black" });
+  }
 }
