@@ -12,6 +12,7 @@ import tlsdl
 from simulation.switching import Switching
 from tlsdl import InputError, stats
 from tlsdl.inputs.ica_folders import ica_maps
+from tlsdl.inputs.spaces import Cifti, Gifti
 from tlsdl.results.selection import noise_rows
 
 
@@ -94,6 +95,20 @@ def test_results_of_arrays_are_exported_as_images(mask, tmp_path):
     folder = result.export(tmp_path / "fsl")
     assert np.array_equal(nib.load(folder / "melodic_IC.nii.gz").get_fdata().reshape(20, 2).T > 0, atlas)
     assert noise_rows(result, folder / "labels.txt") == []
+
+
+def test_surface_results_keep_their_format_and_know_their_labels(made, tmp_path):
+    axis = nib.cifti2.BrainModelAxis.from_mask(np.ones(8, bool), "CortexLeft")
+    for space in Cifti(axis), Gifti({"CortexLeft": 4, "CortexRight": 4}):
+        result = made(space=space)
+        result.quality[["baseline", "sd"]] = [[100.0, 1.0], [200.0, 2.0]]
+        with pytest.warns(UserWarning) as caught:
+            folder = result.export(tmp_path / space.kind)
+        assert "Some subjects lack" in str(caught[0].message) and "only volumes" in str(caught[1].message)
+        maps = space.read_maps(folder / "dual_regression/dr_stage2_ic0000")
+        assert maps[1] == pytest.approx(result.subjects[1].raw_maps[0] / 2)
+        assert noise_rows(result, folder / "labels.txt") == [1]
+        assert tlsdl.match(result, folder).table["r"].to_numpy() == pytest.approx(1, abs=1e-5)
 
 
 def test_an_export_replaces_nothing_unasked_and_strands_no_labels(saved, exported, runs, tlsdl_command):

@@ -12,13 +12,13 @@ _INNER_FOLDERS = ("groupmelodic.ica", "filtered_func_data.ica", "melodic.ica")
 _GIFT_STEMS = ("mean_component_ica_s_all_", "agg__component_ica_", "sub01_component_ica_s1_")
 
 
-def melodic_maps(folder: Path) -> Path | None:
-    """The image of components in a MELODIC folder, or in the one that `folder` holds."""
+def melodic_maps(folder: Path) -> list[Path]:
+    """The image of components in a MELODIC folder, or in the one that `folder` holds; for GIFTI, each hemisphere's."""
     for place in folder, *(folder / name for name in _INNER_FOLDERS):
         for suffix in ".nii.gz", ".nii", ".img", ".dscalar.nii":
             if (path := place / f"melodic_IC{suffix}").is_symlink() or path.exists():
-                return path
-    return None
+                return [path]
+    return sorted(folder.glob("melodic*_IC.func.gii"))
 
 
 def gift_maps(folder: Path) -> list[Path]:
@@ -46,4 +46,4 @@ def gift_maps(folder: Path) -> list[Path]:
 
 def ica_maps(folder: Path) -> list[Path]:
     """The files of either program's maps, in the components' order; none if `folder` is no such output."""
-    return [path] if (path := melodic_maps(folder)) else gift_maps(folder)
+    return melodic_maps(folder) or gift_maps(folder)

@@ -44,12 +44,12 @@ def read_labels(result: ResultRecord, path: str | Path) -> list[int]:
     maps = _described_maps(path, named)
     if not _are_own(result, maps):
         raise InputError(
-            f"{path} labels the components of {maps.parent}, which are not this result's, so its numbers would remove "
-            "the wrong networks. Apply that folder to the runs (tlsdl apply), or label an export of this result "
+            f"{path} labels the components of {maps[0].parent}, which are not this result's, so its numbers would "
+            "remove the wrong networks. Apply that folder to the runs (tlsdl apply), or label an export of this result "
             "(tlsdl export)."
         )
     if beyond := [number for number in numbers if not 1 <= number <= len(result.components)]:
-        raise InputError(f"{path} lists component {beyond[0]}, and {maps.parent} has 1 to {len(result.components)}.")
+        raise InputError(f"{path} lists component {beyond[0]}, and its folder has 1 to {len(result.components)}.")
     return [number - 1 for number in numbers]
 
 
@@ -70,7 +70,7 @@ def _parse(path: Path) -> tuple[str | None, list[int]]:
     return lines[0] if lines else None, sorted(listed)
 
 
-def _described_maps(path: Path, named: str | None) -> Path:
+def _described_maps(path: Path, named: str | None) -> list[Path]:
     """A bare list describes the folder that it is in. One that names a folder may have moved together with it."""
     places = [path.parent]
     if named is not None:
@@ -85,10 +85,10 @@ def _described_maps(path: Path, named: str | None) -> Path:
     )
 
 
-def _are_own(result: ResultRecord, path: Path) -> bool:
+def _are_own(result: ResultRecord, paths: list[Path]) -> bool:
     """An export holds the dense maps, and an applied model's maps become the weighted ones, each in some scale."""
     try:
-        theirs = fsl_space(result.space).sample(path)[0].astype(float)
+        theirs = fsl_space(result.space).sample(paths)[0].astype(float)
     except InputError as error:
         raise InputError(f"The labels are of other components than this result's: {error}") from error
     for ours in result.group.dense_maps, result.group.weighted_maps:
