@@ -123,11 +123,11 @@ def fit(
         Events files or regressors. `events` are only recorded, for labels and statistics; `temporal_priors` also guide
         the fit. Both are convolved with the haemodynamic response unless `convolve` is False.
     spatial_priors
-        Templates that guide the fit, and give their order and names to the components that support them.
+        Templates that guide the fit. Each keeps its row and name, so K1 is raised to their number if it is less.
     n_jobs, client, work_dir
         Cores to use (all by default), or a Dask client. Cleaned runs kept in `work_dir` are reused by later fits.
     random_state
-        The same seed gives the same result.
+        The seed of methods that have a random step. The default preset has none.
     progress
         Show progress bars on a terminal.
 

@@ -14,6 +14,8 @@ from tlsdl.plotting.charts import (
 )
 from tlsdl.plotting.comparisons import plot_comparison
 from tlsdl.plotting.maps import plot_map, plot_maps
+from tlsdl.plotting.matches import plot_match
+from tlsdl.plotting.states import plot_occupancy, plot_sequences, plot_state
 
 __all__ = [
     "plot_comparison",
@@ -22,8 +24,12 @@ __all__ = [
     "plot_frames",
     "plot_map",
     "plot_maps",
+    "plot_match",
+    "plot_occupancy",
     "plot_quality",
+    "plot_sequences",
     "plot_spectrum",
+    "plot_state",
     "plot_time_course",
     "plot_variation",
 ]
