@@ -33,6 +33,20 @@ def floor(runs: list[Path], mask: Path, K1: int, jobs: int, scratch: Path) -> No
         list(threads.map(gram, runs))
 
 
+def copy(runs: list[Path], mask: Path, K1: int, jobs: int, scratch: Path) -> None:
+    """Only read each file and write it again, compressed as `denoise` does."""
+    import shutil
+
+    from isal import igzip
+
+    def rewrite(path: Path) -> None:
+        with igzip.open(path) as source, igzip.open(scratch / path.name, "wb", compresslevel=1) as target:
+            shutil.copyfileobj(source, target, 1 << 22)
+
+    with ThreadPoolExecutor(jobs) as threads:
+        list(threads.map(rewrite, runs))
+
+
 def ours(runs: list[Path], mask: Path, K1: Any, jobs: int, scratch: Path, **options: Any) -> Any:
     import tlsdl
 
@@ -77,6 +91,7 @@ def peer(
 
 CONTENDERS: dict[str, Callable[..., Any]] = {
     "floor": floor,
+    "copy": copy,
     "default": ours,
     "auto": automatic,
     "first-call": ours,

@@ -79,11 +79,11 @@ def denoise(
 
         def write(index: int) -> list[Path]:
             position, number, run = jobs[index]
-            subject, space, timeline = result.subjects[position], run.whole_space(), timelines[index]
+            subject, space, timeline = result.subjects[position], run.stored_space(), timelines[index]
             own = np.flatnonzero(subject.frames["run"] == number)
             own = own if len(own) == run.n_frames else own[timeline.held]
-            _require_fitted(run, result, inputs, subject, number, own)
             frames, kept = run.read(space), ~subject.frames["censored"].to_numpy()[own]
+            _require_fitted(run, frames, result, inputs, subject, number, own)
             regress_out(frames, subject.raw_time_courses[own], kept, noise, aggressive)
             stem, t_r = staging / stems[index], inputs[subject.name]["t_r"][number]
             if run.metadata:  # It says when the first frame was taken.
@@ -102,16 +102,18 @@ def denoise(
 
 
 def _require_fitted(
-    run: Run, result: ResultRecord, inputs: dict[str, Any], subject: Subject, number: int, rows: Array
+    run: Run, frames: Array, result: ResultRecord, inputs: dict[str, Any], subject: Subject, number: int, rows: Array
 ) -> None:
     """A file in a fitted run's place must be that run. Elsewhere it may be a version of it, but no other run."""
-    own, frames = inputs[subject.name], run.read(result.space)
-    found = checksum(frames[:, sampled_voxels(result.space.size)])
+    own, columns = inputs[subject.name], run.stored_columns(result.space)
+    if columns is None:
+        frames, columns = run.read(result.space), np.arange(result.space.size)
+    found = checksum(frames.take(columns[sampled_voxels(result.space.size)], 1))
     if found in own.get("checksums", [])[number : number + 1]:  # Formats 1 and 2 have none.
         return
     in_place = bool(run.files) and run.files[0].resolve() in [Path(file).resolve() for file in own["files"][number]]
     known = (in_place and "checksums" in own) or any(found in each.get("checksums", []) for each in inputs.values())
-    if known or not _follows(frames, subject, rows):
+    if known or not _follows(frames.take(columns, 1), subject, rows):
         cause = "has changed since the fit" if in_place else f"is not run {number + 1} of subject {subject.name!r}"
         raise InputError(f"{run.label} {cause}, so the time courses are not its own. Give the fitted run, or refit.")
 
@@ -136,6 +138,8 @@ def regress_out(frames: Array, mixing: Array, kept: Array, noise: Sequence[int],
     for start in range(0, frames.shape[1], _COLUMNS_AT_ONCE):
         checkpoint()
         columns = slice(start, start + _COLUMNS_AT_ONCE)
+        if not frames[:, columns].any():  # As in most of a masked volume.
+            continue
         block = frames[kept, columns]
         with np.errstate(invalid="ignore"):  # A voxel that holds NaN or infinity is left as it is.
             weights = np.nan_to_num(solver @ (block - block[0]), posinf=0, neginf=0)

@@ -48,6 +48,14 @@ class Run:
         """The space of all its columns."""
         raise NotImplementedError
 
+    def stored_space(self) -> Any:
+        """The same, with the columns in the order in which they are stored, which is the quickest to read and write."""
+        return self.whole_space()
+
+    def stored_columns(self, space: Space) -> Array | None:
+        """Where the columns of `space` lie among those of `stored_space`, if that spares reading the run again."""
+        return None
+
     def chunks(self, space: Any) -> Iterator[Array]:
         """The stored values, a few frames × `space.size` at a time."""
         raise NotImplementedError

@@ -100,6 +100,12 @@ class VolumeRun(Run):
     def whole_space(self) -> Volume:
         return Volume(np.ones(self.shape, bool), self.affine, self.code)
 
+    def stored_space(self) -> Volume:
+        return Volume(np.ones(self.shape[::-1], bool), self.affine[:, [2, 1, 0, 3]], self.code)
+
+    def stored_columns(self, space: Space) -> Array | None:
+        return space.positions(self.shape, self.affine) if isinstance(space, Volume) and self.fits(space) else None
+
     def contents(self) -> list[Any]:
         values = [part.file_like if images.is_streamable(part) else part for part in self._parts]
         scaling = [(part.slope, part.inter, part.offset) for part in self._parts if images.is_streamable(part)]
