@@ -33,9 +33,14 @@ def corrupt_frames(frames: Array) -> Array:
         return ~corrupt
     corrupt[~corrupt] = _incomplete(missing[~corrupt])
     complete = frames[~corrupt][:, ~missing[~corrupt].any(0)]
-    level = np.median(complete, axis=0)
+    level = _quantile(complete, 0.5)
     corrupt[~corrupt] = _rescaled(complete, level) | _wild(abs(complete - level))
     return corrupt
+
+
+def _quantile(frames: Array, share: float) -> Array:
+    """Of each voxel. Sorting is several times as fast as `np.quantile`."""
+    return np.sort(frames, axis=0)[int(share * (len(frames) - 1))]
 
 
 def _is_far(values: Array) -> Array:
@@ -53,12 +58,12 @@ def _incomplete(missing: Array) -> Array:
 
 def _wild(distance: Array) -> Array:
     """Needs no baseline, so it also finds the volume that was spoilt before the run was centred."""
-    usual = np.quantile(distance, _USUAL, axis=0, method="lower")
+    usual = _quantile(distance, _USUAL)
     return ((distance > _WILD * usual) & (usual > 0)).sum(1) > _SLAB * len(usual)
 
 
 def _rescaled(frames: Array, level: Array) -> Array:
-    bright = level > _LEAST_SNR * _MAD_TO_SD * np.median(abs(frames - level), axis=0)
+    bright = level > _LEAST_SNR * _MAD_TO_SD * _quantile(abs(frames - level), 0.5)
     if not bright.any():
         return np.zeros(len(frames), bool)
     change = frames[:, bright] / level[bright] - 1
