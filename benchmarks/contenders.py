@@ -121,7 +121,7 @@ def main(contender: str, folder: str, K1: str, jobs: str, done: str) -> None:
         row["group r"] = match(truth["group"], result.group.maps)[1].mean()
         if len(runs) == len(result.subjects):
             row["subject r"] = np.mean([match(X, own.maps)[1] for X, own in zip(truth["subjects"], result.subjects)])
-        row["K1"] = result.settings["K1"]
+        row["K1"] = len(result.group.maps)
     print(json.dumps(row))
 
 

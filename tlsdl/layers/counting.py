@@ -8,7 +8,7 @@ from tlsdl.layers.preset import Default
 from tlsdl.layers.subspace.bands import SpatialBands
 from tlsdl.layers.subspace.reduction import ReducedCohort
 
-TAIL, ABOVE_TAIL = 80, 5  # A pooled eigenvalue this many times the one at that rank counts as a network.
+TAIL, ABOVE_TAIL = 80, 4  # An eigenvalue this many times the one at that rank counts. Too few would merge networks.
 FEW_SCANS = 3  # So few may hold networks although their pooled spectrum shows none.
 
 
