@@ -25,6 +25,8 @@ MOST_BYTES_IN_MEMORY = 400_000_000
 MOST_SUBJECTS_IN_MEMORY = 50
 _SMALLEST_MAPPED = 1 << 16  # Smaller files are read whole: that is quicker, and holds no file open.
 _PARSING = threading.Lock()  # NumPy parses headers with `ast`, which is not thread-safe in Python 3.11.
+# A file that was mapped twice would count twice toward a limit on memory.
+_IN_USE: "weakref.WeakValueDictionary[tuple[Path, int, int], Array]" = weakref.WeakValueDictionary()
 _CHECKSUMS = "checksums.txt"
 _REMEDY = "Give work_dir (--work-dir) a folder that you can write to, on a disk with room."
 
@@ -70,9 +72,12 @@ class DiskStore:
         path = self._path(name)
         if not path.exists():
             raise KeyError(f"{name} is not in {self.folder}")
+        status = path.stat()
         with _PARSING:
-            array = np.asarray(np.load(path, mmap_mode="r" if path.stat().st_size >= _SMALLEST_MAPPED else None))
-        array.flags.writeable = False
+            if (array := _IN_USE.get(key := (path, status.st_ino, status.st_mtime_ns))) is None:
+                array = np.asarray(np.load(path, mmap_mode="r" if status.st_size >= _SMALLEST_MAPPED else None))
+                array.flags.writeable = False
+                _IN_USE[key] = array
         return array
 
     def __setitem__(self, name: str, array: Array) -> None:
