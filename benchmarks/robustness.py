@@ -63,7 +63,7 @@ class Rest:
         return [nib.Nifti1Image(np.asarray(volume, np.float32), (like or self.mask).affine) for volume in volumes]
 
     def fit(self, volumes: Any, K1: Any = 20, **options: Any) -> tlsdl.Result:
-        options = {"mask": self.mask, "t_r": T_R, "resamples": 0} | options
+        options = {"mask": self.mask, "t_r": T_R, "resamples": 0, **options}
         return tlsdl.fit(self.images(volumes, options["mask"]), K1, **options)
 
     def apply(self, volumes: Any) -> tlsdl.Result:
