@@ -9,6 +9,7 @@ from benchmarks import robustness
 from benchmarks.robustness import band_pass, ideal_band_pass, jerk
 from simulation import match
 from tlsdl import stats
+from tlsdl.compute.arrays import correlate
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,8 @@ def test_a_run_with_fewer_frames_than_networks_has_them_all_but_no_say_in_maps(r
     result = rest.fit([rest.volumes[0][..., :18], band_pass(rest.volumes[1][..., :45]), *rest.volumes[2:]])
     assert [note.subjects for note in result.notes if note.kind == "short-run"] == [result.subjects.names[:2]]
     for subject in result.subjects[:2]:
-        assert subject.present.all() and match(result.group.maps, subject.maps)[1].mean() > 0.8
+        own, raw = (np.diag(correlate(result.group.maps, maps)).mean() for maps in (subject.maps, subject.raw_maps))
+        assert subject.present.all() and own > max(0.75, raw + 0.2)
     assert (stats.group_z(result).dof == 7).all()
     people = pd.DataFrame({"participant_id": result.subjects.names, "group": list("ab" * 5)})
     assert np.nanmax(stats.compare(result, people, "group", measure="maps", n_perm=20).dof) <= 6

@@ -40,7 +40,7 @@ def corrupt_frames(frames: Array) -> Array:
 
 def _quantile(frames: Array, share: float) -> Array:
     """Of each voxel. Sorting is several times as fast as `np.quantile`."""
-    return np.sort(frames, axis=0)[int(share * (len(frames) - 1))]
+    return np.sort(frames, axis=0)[int(share * (len(frames) - 1))].copy()
 
 
 def _is_far(values: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -120,7 +121,7 @@ def prepare_subject(
     checkpoint()
     scale, sizes = weigh_voxels(Y, standardize), stored_sizes * abs(slopes)
     sample = Y.take(spaced_voxels(scale), 1)
-    dvars = np.sqrt(np.square(np.diff(sample, axis=0, prepend=sample[:1])).mean(1, dtype=float))
+    dvars = np.r_[0, np.sqrt([np.square(after - before).mean(dtype=float) for before, after in pairwise(sample)])]
     dvars[starts] = 0
     frequencies = independent_frames(sample[:, :: 1 + sample.shape[1] // 1000])
     broken = np.isnan(energies).any(0).sum()

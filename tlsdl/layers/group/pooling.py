@@ -91,7 +91,7 @@ def first_maps(
     K1: int,
     templates: Array | None = None,
     doubt: float = 0,
-    tolerance: float = 1e-3,
+    tolerance: float = 1e-4,
     max_iter: int = 300,
 ) -> tuple[Array, list[float]]:
     """Unmix the pooled subspace's leading K1 rows, gently: their maps are blurred by the differences between people."""

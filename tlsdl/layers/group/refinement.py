@@ -15,7 +15,7 @@ from tlsdl.layers.subspace.reduction import ReducedCohort, Subspace
 
 _SETTLED = 2e-3  # The mean of 1 − r between one round's group maps and the next's.
 LOBE, DEEP_LOBE = 0.008, 0.15  # Shares of a map's energy below zero.
-DETAIL_WEIGHTS = (10, 40)  # In the first two rounds, and later. Too much too soon leaves local minima.
+DETAIL_WEIGHTS = (10, 40)  # The second, from the third round, needs geometry. Sooner it leaves local minima.
 _ONE_ROUND_NOISE = 0.35  # Noisier subjects, as real ones are, change too little for another round to matter.
 
 
@@ -51,7 +51,7 @@ def update_group(cohort: ReducedCohort, maps: Array, K1: int, templates: Array |
     maps, history, lobes = unit(maps, 1), list[float](), SIGNED
     positive = below_zero(maps) < lobes
     for round_ in range(max_rounds):
-        terms = Terms(positive, DETAIL_WEIGHTS[round_ >= 2], templates)
+        terms = Terms(positive, DETAIL_WEIGHTS[round_ >= 2 and cohort.bands.anatomical], templates)
         clusters, subjects, dependence = _round(cohort, maps, terms)
         if dependence and round_ == 2:
             # Sparsity always gains from negative lobes. Believe them only if they also decorrelate the time courses.

@@ -62,7 +62,7 @@ def unmix_subject(
     Z, F = bands.blend(components), subspace.courses.load()
     A = courses_for(Z, maps[rows])
     # As the networks use up a run's degrees of freedom, least squares gives mostly noise, so it turns into ridge.
-    gram, share = A.T @ A, min(1.5 * len(rows) / scan.independent_frames, 1) ** 3
+    gram, share = A.T @ A, min((1.5 * len(rows) / scan.independent_frames) ** 3, 1 / 3)
     B = (gram_inverse((1 - share) * gram + share * np.diag(gram.diagonal())) @ A.T).astype(np.float32)
     kept = F[~(subspace.flagged | spike_frames(F @ A, scan.run))]
     noise = _split_half_noise(kept, A, (Z @ Z.T).astype(float)) if scan.independent_frames >= 4 * len(rows) else 1.0
